@@ -1,0 +1,119 @@
+package dialect
+
+import "time"
+
+// appendQuotas reads the quotas of every dialect. The slice is passed and
+// returned by value throughout: storing it through a pointer would move the
+// caller's buffer to the heap.
+func (s *sheet) appendQuotas(dst []Quota, c *clock) []Quota {
+	start := len(dst)
+	for i := range trios {
+		if t := &trios[i]; s.has(t.remaining) {
+			dst = add(dst, start, s.trioQuota(t, c))
+		}
+	}
+	for _, d := range structured {
+		if s.has(d.state) {
+			dst = add(dst, start, dictionaryQuota(s.list(d.state), c))
+			dst = appendNamed(dst, start, s.list(d.state), s.list(d.policy), c)
+		}
+	}
+	if s.has(shopifyCalls) {
+		dst = appendShopify(dst, start, s.list(shopifyCalls))
+	}
+	return dst
+}
+
+// add puts q among dst[start:], unless its Remaining is Unknown. Where two
+// quotas share a name, or there are more than MaxQuotas, the tighter stay.
+func add(dst []Quota, start int, q Quota) []Quota {
+	if q.Remaining == Unknown {
+		return dst
+	}
+	rival := start
+	for i := start; i < len(dst); i++ {
+		if dst[i].Name == q.Name {
+			dst[i] = tighter(dst[i], q)
+			return dst
+		}
+		if isTighter(&dst[rival], &dst[i]) {
+			rival = i
+		}
+	}
+	if len(dst)-start < MaxQuotas {
+		return append(dst, q)
+	}
+	dst[rival] = tighter(dst[rival], q)
+	return dst
+}
+
+func isTighter(a, b *Quota) bool {
+	return a.Remaining < b.Remaining || a.Remaining == b.Remaining && a.Reset > b.Reset
+}
+
+func tighter(a, b Quota) Quota {
+	if isTighter(&b, &a) {
+		return b
+	}
+	return a
+}
+
+func (s *sheet) trioQuota(t *trio, c *clock) Quota {
+	q := Quota{Name: t.name, Unit: t.unit, Remaining: Unknown}
+	items := s.list(t.remaining)
+	for item, ok := items.next(); ok; item, ok = items.next() {
+		q.Remaining = lower(q.Remaining, parseCount(item))
+	}
+	if q.Remaining == Unknown {
+		return q
+	}
+
+	// The first item is the limit in force; any others describe policies.
+	items = s.list(t.limit)
+	limit, _ := items.next()
+	q.Limit = parseCount(limit)
+
+	var units bool
+	q.Reset, units = s.trioReset(t, c)
+	q.Refills = t.refill == always || t.refill == ifUnits && units
+	return q
+}
+
+func (s *sheet) trioReset(t *trio, c *clock) (d time.Duration, units bool) {
+	if s.has(t.reset) {
+		if d, units = c.latest(s.list(t.reset)); d != Unknown {
+			return d, units
+		}
+	}
+	return c.latest(s.list(t.altReset))
+}
+
+// loneReset returns the latest reset that comes with no count, or Unknown. On
+// a throttle that says nothing else, it can only be about the limit just hit.
+func (s *sheet) loneReset(c *clock) time.Duration {
+	wait := time.Duration(Unknown)
+	for i := range trios {
+		if t := &trios[i]; !s.has(t.remaining) {
+			reset, _ := s.trioReset(t, c)
+			wait = max(wait, reset)
+		}
+	}
+	for _, d := range structured {
+		if state := s.list(d.state); member(state, "remaining") == "" {
+			reset, _ := c.parse(member(state, "reset"))
+			wait = max(wait, reset)
+		}
+	}
+	return wait
+}
+
+// appendShopify reads "31/40", which is used over size.
+func appendShopify(dst []Quota, start int, items list) []Quota {
+	for item, ok := items.next(); ok; item, ok = items.next() {
+		before, after := cut(item, '/')
+		if used, size := parseCount(before), parseCount(trim(after)); used != Unknown && size != Unknown {
+			dst = add(dst, start, Quota{Name: "x-shopify-shop-api-call-limit", Limit: size, Remaining: max(size-used, 0), Reset: Unknown})
+		}
+	}
+	return dst
+}

@@ -1,0 +1,125 @@
+package dialect
+
+// A trio is a dialect that spreads one quota over a limit, a remaining and a
+// reset header. Only remaining is required.
+type trio struct {
+	name             string
+	unit             Unit
+	limit, remaining field
+	reset, altReset  field // altReset counts only if reset gives no time
+	refill           refill
+}
+
+// A refill says when a trio's reset is the time until a bucket is full.
+type refill uint8
+
+const (
+	never refill = iota
+	always
+	// OpenAI and Groq write "6m0s" for a bucket. Azure writes bare seconds
+	// under the same names, for a window.
+	ifUnits
+)
+
+var trios = [...]trio{
+	// GitHub, Discord, Reddit, Atlassian, OpenRouter, Envoy and most others.
+	// Discord's Reset-After comes first because it needs no clock.
+	{
+		name:      "x-ratelimit",
+		limit:     header("X-RateLimit-Limit"),
+		remaining: header("X-RateLimit-Remaining"),
+		reset:     header("X-RateLimit-Reset-After"),
+		altReset:  header("X-RateLimit-Reset"),
+	},
+	// IETF drafts up to -06, GitLab and Docker Hub.
+	{
+		name:      "ratelimit",
+		limit:     header("RateLimit-Limit"),
+		remaining: header("RateLimit-Remaining"),
+		reset:     header("RateLimit-Reset"),
+		altReset:  header("RateLimit-ResetTime"),
+	},
+
+	openAI("requests", Requests),
+	openAI("tokens", Tokens),
+	openAI("project-tokens", Tokens),
+
+	prefixed("anthropic-ratelimit-requests", Requests, always),
+	prefixed("anthropic-ratelimit-tokens", Tokens, always),
+	prefixed("anthropic-ratelimit-input-tokens", InputTokens, always),
+	prefixed("anthropic-ratelimit-output-tokens", OutputTokens, always),
+
+	prefixed("x-rate-limit", Requests, never),        // X and Okta
+	prefixed("x-user-limit-24hour", Requests, never), // X
+	prefixed("x-app-limit-24hour", Requests, never),  // X
+	prefixed("x-beta-ratelimit", Requests, never),    // Atlassian
+
+	{
+		name:      "x-hubspot-ratelimit",
+		limit:     header("X-HubSpot-RateLimit-Max"),
+		remaining: header("X-HubSpot-RateLimit-Remaining"),
+	},
+	{
+		name:      "x-hubspot-ratelimit-daily",
+		limit:     header("X-HubSpot-RateLimit-Daily"),
+		remaining: header("X-HubSpot-RateLimit-Daily-Remaining"),
+	},
+}
+
+func prefixed(prefix string, unit Unit, refill refill) trio {
+	return trio{
+		name:      prefix,
+		unit:      unit,
+		limit:     header(prefix + "-limit"),
+		remaining: header(prefix + "-remaining"),
+		reset:     header(prefix + "-reset"),
+		refill:    refill,
+	}
+}
+
+func openAI(suffix string, unit Unit) trio {
+	return trio{
+		name:      "x-ratelimit-" + suffix,
+		unit:      unit,
+		limit:     header("x-ratelimit-limit-" + suffix),
+		remaining: header("x-ratelimit-remaining-" + suffix),
+		reset:     header("x-ratelimit-reset-" + suffix),
+		altReset:  header("x-rate-limit-reset-" + suffix), // seen from Azure
+		refill:    ifUnits,
+	}
+}
+
+// structured lists the dialects that put whole quotas in one header.
+var structured = [...]struct{ state, policy field }{
+	{header("RateLimit"), header("RateLimit-Policy")}, // IETF from -07, Cloudflare
+	// Atlassian counts points. A request costs at least one, so reading them
+	// as requests never holds back a request that would have passed.
+	{header("Beta-RateLimit"), header("Beta-RateLimit-Policy")},
+}
+
+// scopes lists the headers that name a Reading's Scope, best first.
+var scopes = [...]field{
+	header("X-RateLimit-Resource"), // GitHub
+	header("X-RateLimit-Bucket"),   // Discord
+	header("RateLimit-Name"),       // GitLab
+	// X and Okta count for each endpoint and name none. The limit at least
+	// keeps endpoints of different sizes apart.
+	header("X-Rate-Limit-Limit"),
+}
+
+// milliHints lists the headers that name a wait in milliseconds, best first.
+// Being finer, they all come before Retry-After.
+var milliHints = [...]field{
+	header("Retry-After-Ms"),
+	header("X-Ms-Retry-After-Ms"),
+	header("X-Amz-Retry-After"),
+}
+
+var (
+	retryAfter   = header("Retry-After")
+	date         = header("Date")
+	age          = header("Age")
+	shopifyCalls = header("X-Shopify-Shop-Api-Call-Limit")
+	awsErrorType = header("X-Amzn-ErrorType")
+	envoyLimited = header("X-Envoy-Ratelimited")
+)
