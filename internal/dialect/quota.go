@@ -59,24 +59,39 @@ func tighter(a, b Quota) Quota {
 }
 
 func (s *sheet) trioQuota(t *trio, c *clock) Quota {
-	q := Quota{Name: t.name, Unit: t.unit, Remaining: Unknown}
-	items := s.list(t.remaining)
+	remaining := s.lowestCount(t.remaining)
+	if remaining == Unknown {
+		return Quota{Remaining: Unknown}
+	}
+	reset, units := s.trioReset(t, c)
+	return Quota{
+		Name:      t.name,
+		Unit:      t.unit,
+		Limit:     s.firstCount(t.limit), // any later items describe policies
+		Remaining: remaining,
+		Reset:     reset,
+		Refills:   t.refill == always || t.refill == ifUnits && units,
+	}
+}
+
+func (s *sheet) firstCount(f field) int64 {
+	if n, rest, ok := cutDecimal(s.sole(f)); ok && rest == "" {
+		return n.whole
+	}
+	items := s.list(f)
+	item, _ := items.next()
+	return parseCount(item)
+}
+
+func (s *sheet) lowestCount(f field) int64 {
+	if n, rest, ok := cutDecimal(s.sole(f)); ok && rest == "" {
+		return n.whole
+	}
+	lowest, items := int64(Unknown), s.list(f)
 	for item, ok := items.next(); ok; item, ok = items.next() {
-		q.Remaining = lower(q.Remaining, parseCount(item))
+		lowest = lower(lowest, parseCount(item))
 	}
-	if q.Remaining == Unknown {
-		return q
-	}
-
-	// The first item is the limit in force; any others describe policies.
-	items = s.list(t.limit)
-	limit, _ := items.next()
-	q.Limit = parseCount(limit)
-
-	var units bool
-	q.Reset, units = s.trioReset(t, c)
-	q.Refills = t.refill == always || t.refill == ifUnits && units
-	return q
+	return lowest
 }
 
 func (s *sheet) trioReset(t *trio, c *clock) (d time.Duration, units bool) {

@@ -20,7 +20,9 @@ func Append(quotas []Quota, status int, h http.Header, now func() time.Time) Rea
 		return r
 	}
 	var s sheet
-	s.fill(h)
+	if !s.fill(h) {
+		return r
+	}
 	c := clock{date: s.text(date), now: now}
 
 	// A cache replays the counts of some earlier moment, and perhaps of someone else.

@@ -17,7 +17,7 @@ const maxFields = 68
 // The index of header names. It is written only while the package initializes.
 var (
 	names   = []string{""} // by field, in canonical form
-	buckets [512][]field   // by hash of the name
+	buckets [1024][]field  // by hash of the name
 )
 
 // header enters name in the index and returns its field.
@@ -34,15 +34,15 @@ func header(name string) field {
 	return f
 }
 
-// hash ignores case and reads only a name's length and ends. That is enough to
-// send most ordinary headers to an empty bucket.
+// hash ignores case and reads only a name's length and two of its bytes, chosen
+// to tell Limit from Reset. That sends most ordinary headers to an empty bucket.
 func hash(name string) uint {
-	first, last := uint(name[0]|0x20), uint(name[len(name)-1]|0x20)
-	return (uint(len(name))*37 + first*11 + last) % uint(len(buckets))
+	n := uint(len(name))
+	return (n*97 + uint(name[n/2]|0x20)*31 + uint(name[n-2]|0x20)) % uint(len(buckets))
 }
 
 func lookup(name string) field {
-	if name == "" {
+	if len(name) < 2 {
 		return 0
 	}
 	bucket := buckets[hash(name)]
@@ -64,8 +64,9 @@ func lookup(name string) field {
 type sheet [maxFields][]string
 
 // fill walks h once. Asking h for each name would cost more, and would miss
-// the keys of a hand-built response that are not canonical.
-func (s *sheet) fill(h http.Header) {
+// the keys of a hand-built response that are not canonical. It reports whether
+// there is anything to read: a Date alone is not.
+func (s *sheet) fill(h http.Header) (found bool) {
 	for name, lines := range h {
 		f := lookup(name)
 		if f == 0 {
@@ -79,7 +80,9 @@ func (s *sheet) fill(h http.Header) {
 			lines = firstLines(lines)
 		}
 		s[f] = lines
+		found = found || f != date
 	}
+	return found
 }
 
 func firstLines(lines []string) []string {
@@ -89,6 +92,15 @@ func firstLines(lines []string) []string {
 func (s *sheet) has(f field) bool { return len(s[f]) > 0 }
 
 func (s *sheet) list(f field) list { return list{lines: s[f]} }
+
+// sole returns the line of f if it has just one, and otherwise "". Nearly every
+// header is one plain value, which is cheaper to try than to split as a list.
+func (s *sheet) sole(f field) string {
+	if len(s[f]) != 1 || len(s[f][0]) > maxLineBytes {
+		return ""
+	}
+	return s[f][0]
+}
 
 // text returns the first line of f, for a header that is not a list.
 func (s *sheet) text(f field) string {

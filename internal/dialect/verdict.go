@@ -17,7 +17,7 @@ var billingCodes = []string{
 }
 
 // isFinal reports a refusal that no retry will outlast. A daily quota is one
-// when its end is not given: the short wait that Google names with it is false.
+// when its end is not given: the short wait that Google names with it misleads.
 func (d document) isFinal(status int) bool {
 	if status == http.StatusRequestEntityTooLarge {
 		return d.isOversized() // Groq
@@ -56,7 +56,12 @@ func (d document) isThrottle(status int) bool {
 			d.holds("error.details.reason", "RATE_LIMIT_EXCEEDED")) {
 		return true
 	}
-	return isAWSThrottle(d.first("__type")) || isAWSThrottle(d.first("code")) || isAWSThrottle(d.first("Code"))
+	for _, path := range [...]string{"__type", "code", "Code", "Error.Code"} {
+		if isAWSThrottle(d.first(path)) {
+			return true
+		}
+	}
+	return false
 }
 
 // isSecondaryLimit reports GitHub's secondary limit, which without Retry-After
