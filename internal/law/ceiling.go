@@ -1,0 +1,72 @@
+package law
+
+import "time"
+
+const (
+	// probePrice is how many successes pay for one refusal, which holds the
+	// refusals that probing causes to about one in as many.
+	probePrice = 80
+	// maxDebt keeps a bad start from delaying recovery for long.
+	maxDebt = 2 * probePrice
+	// slowProbe forgives the debt where calls are too slow to pay it.
+	slowProbe = time.Minute
+	// unbounded is where a limit with no configured ceiling is dropped.
+	unbounded = 1 << 14
+)
+
+// A ceiling is a limit on concurrency. A refusal cuts it; a round of successes
+// raises it by one, and by more while the raises keep holding.
+type ceiling struct {
+	limit     int // 0: none
+	held      int // the last level to pass a whole round
+	raises    int // since the last cut
+	after     uint64
+	successes int // of requests sent after that seq
+	debt      int
+	quiet     time.Duration // no raise before this
+}
+
+// probedBy reports whether s left at a level that has yet to hold.
+func (c *ceiling) probedBy(s Stamp) bool { return c.raises > 0 && s.level > c.held }
+
+// cut lowers the limit under the level that o met. A timeout does not say how
+// far off that was, and so halves it.
+func (c *ceiling) cut(o Outcome, least int, latest uint64, quiet time.Duration) {
+	limit := o.level - 1
+	if o.Kind == TimedOut {
+		limit = o.level / 2
+	}
+	if o.level <= c.held {
+		c.held = 0
+	}
+	*c = ceiling{
+		limit: max(lower(limit, c.limit), c.held, least), held: c.held,
+		after: latest, debt: min(c.debt+probePrice, maxDebt), quiet: quiet,
+	}
+}
+
+// follow takes in one more refusal from the episode of the last cut. When they
+// have all come back, what is still in flight is what the host accepted.
+func (c *ceiling) follow(inFlight, least int) {
+	if c.limit > 0 && c.raises == 0 {
+		c.limit = max(min(c.limit, inFlight), c.held, least)
+	}
+}
+
+// succeeded counts a success. Reaching most, if that is not 0, ends the limit.
+func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int) {
+	if c.limit == 0 || s.seq <= c.after {
+		return
+	}
+	c.successes++
+	c.debt = max(0, c.debt-1)
+	if c.successes < c.limit || now < c.quiet || c.debt > 0 && now < c.quiet+slowProbe {
+		return
+	}
+	c.held, c.after, c.successes = c.limit, latest, 0
+	c.limit += 1 << max(0, c.raises-1)
+	c.raises++
+	if c.limit >= lower(most, unbounded) {
+		*c = ceiling{}
+	}
+}

@@ -1,0 +1,83 @@
+package law
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// maxBracket bounds the range that is bisected, so one cut is to a quarter at most.
+	maxBracket = 16
+	// slowest is the lowest rate learned, a second.
+	slowest = 1.0 / 60
+
+	// The limit is tried again after so many requests, or so many times the wait
+	// that a refusal earns, so as rarely as a refusal is dear; but within longest.
+	probeRequests, probeWaits, longest = 300, 100, 2 * time.Minute
+	// thinEvidence times as long as refusals have been coming is the most that they are believed for.
+	thinEvidence = 4
+
+	// gone is the regrowth, as a logarithm, at which the rate is forgotten.
+	gone = 7
+	// trimmed is what a stray throttle leaves of a given rate: enough of a gap
+	// that network jitter no longer tips a sliding window over.
+	trimmed = 0.99
+)
+
+// A pace is a limit on rate. A cut puts it between what the host accepted and
+// what it refused. It then regrows to the refused rate over a horizon, so a deep and
+// unsure cut heals fast and a fine one slowly; past that it soars, in case the limit has gone.
+type pace struct {
+	base    float64 // a second; 0: none
+	depth   float64 // of the cut, as a logarithm
+	most    float64 // the given rate, or 0
+	trimmed bool    // it only trims the given rate
+	from    time.Duration
+	horizon time.Duration
+	next    time.Duration // when the next request may leave
+}
+
+// patience is how long to leave a limit untried, when refusals have been
+// coming for age and each earns wait.
+func patience(wait, age time.Duration) time.Duration {
+	return min(probeWaits*min(wait, longest), thinEvidence*age, longest)
+}
+
+func (p *pace) perSecond(now time.Duration) float64 {
+	if p.base == 0 {
+		return 0
+	}
+	x := max(0, (now-p.from).Seconds()/p.horizon.Seconds())
+	over := max(0, x-1)
+	growth := p.depth*x + 2*over*over*over
+	rate := p.base * math.Exp(growth)
+	if growth > gone || p.most > 0 && rate >= p.most {
+		return 0
+	}
+	return rate
+}
+
+func (p *pace) sent(now time.Duration) {
+	if rate := p.perSecond(now); rate > 0 {
+		p.next = max(p.next, now) + time.Duration(float64(time.Second)/rate)
+	}
+}
+
+// cut takes the rate to margin under the middle of what s brackets.
+func (p *pace) cut(resume time.Duration, s sample, margin float64, wait, age time.Duration, given float64) {
+	low, high := s.goodput(0.5), s.offered
+	if p.perSecond(resume) == 0 || p.trimmed {
+		high = min(high, maxBracket*low) // an unpaced crowd leaves at any speed
+	}
+	low = min(max(low, high/maxBracket), high)
+	base := max(slowest, (1-margin)*math.Sqrt(low*high))
+
+	gap := time.Duration(float64(time.Second) / base)
+	horizon := max(min(probeRequests*gap, thinEvidence*age, longest), patience(wait, age), min(fairSample*gap, longest))
+	*p = pace{base: base, depth: max(0, math.Log(high/base)), most: given, from: resume, horizon: max(horizon, time.Millisecond), next: p.next}
+}
+
+// trim takes a little off a given rate, and no more however often it is called.
+func (p *pace) trim(resume time.Duration, given float64) {
+	*p = pace{base: trimmed * given, most: given, trimmed: true, from: resume, horizon: longest, next: p.next}
+}

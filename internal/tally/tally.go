@@ -1,0 +1,94 @@
+// Package tally counts what happens to a stream of requests, in constant memory.
+//
+// Times are durations since any fixed start. A Tally is not safe for concurrent use.
+package tally
+
+import "time"
+
+// Causes is how many causes of waiting are told apart.
+const Causes = 9
+
+const (
+	// "Recent" is the current period and the one before. A period lasts for
+	// shortest, or up to longest while it has too few requests to give a rate.
+	shortest, longest = 5 * time.Second, 2 * time.Minute
+	fewRequests       = 8
+)
+
+// A Tally is totals since it began, and a view of the recent past.
+type Tally struct {
+	Sent, Throttled, Failed, Retried, Refused int64
+
+	Waited  [Causes]time.Duration // summed over callers
+	Latency Histogram
+
+	current, previous period
+}
+
+type period struct {
+	start    time.Duration // 0: unused
+	sent     int32
+	troubled [2]int32        // throttles, timeouts
+	stood    [Causes]float32 // seconds in which somebody waited
+}
+
+// Recent is what the last few seconds were like.
+type Recent struct {
+	PerSecond           float64
+	Throttled, TimedOut float64         // shares of the requests sent
+	Stood               [Causes]float64 // shares of the time in which somebody waited
+}
+
+func (t *Tally) period(now time.Duration) *period {
+	p := &t.current
+	switch age := now - p.start; {
+	case p.start == 0:
+		p.start = now
+	case age > 2*longest:
+		t.previous, *p = period{}, period{start: now}
+	case age > longest || age > shortest && p.sent >= fewRequests:
+		t.previous, *p = *p, period{start: now}
+	}
+	return p
+}
+
+// Send counts n requests; -1 takes one back.
+func (t *Tally) Send(now time.Duration, n int) {
+	t.Sent += int64(n)
+	t.period(now).sent += int32(n)
+}
+
+// Throttle counts an answer that says to slow down.
+func (t *Tally) Throttle(now time.Duration) {
+	t.Throttled++
+	t.period(now).troubled[0]++
+}
+
+// TimeOut counts an attempt that was not answered in time.
+func (t *Tally) TimeOut(now time.Duration) { t.period(now).troubled[1]++ }
+
+// Wait counts the time from since to now, in which so many callers waited for cause.
+func (t *Tally) Wait(since, now time.Duration, cause, callers int) {
+	t.Waited[cause] += (now - since) * time.Duration(callers)
+	t.period(since).stood[cause] += float32((now - since).Seconds())
+}
+
+// Recent returns the recent past.
+func (t *Tally) Recent(now time.Duration) (r Recent) {
+	a, b := t.previous, t.current
+	if a.start == 0 || now-b.start > shortest && b.sent >= fewRequests {
+		a = period{start: b.start}
+	}
+	seconds := (now - a.start).Seconds()
+	if a.start == 0 || seconds <= 0 {
+		return r
+	}
+	sent := float64(max(0, a.sent+b.sent))
+	r.PerSecond = sent / seconds
+	r.Throttled = float64(a.troubled[0]+b.troubled[0]) / max(sent, 1)
+	r.TimedOut = float64(a.troubled[1]+b.troubled[1]) / max(sent, 1)
+	for cause := range r.Stood {
+		r.Stood[cause] = float64(a.stood[cause]+b.stood[cause]) / seconds
+	}
+	return r
+}
