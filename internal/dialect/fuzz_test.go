@@ -38,7 +38,7 @@ func FuzzStructured(f *testing.F) {
 
 // FuzzNumber holds counts and durations to the standard library, where both read the text.
 func FuzzNumber(f *testing.F) {
-	for _, s := range []string{"0", "986.0", "9223372036854775807", "2m59.56s", ".5h", "12µs", "1d"} {
+	for _, s := range []string{"0", "986.0", "9223372036854775807", "2m59.56s", "1m.5s", "12µs", "1d"} {
 		f.Add(s)
 	}
 	// Longer fractions round differently, and signs and a bare 0 are for time.ParseDuration alone.

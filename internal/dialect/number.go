@@ -72,7 +72,7 @@ func parseDuration(s string) time.Duration {
 	for {
 		d, rest, ok := cutDecimal(s)
 		end := 0
-		for end < len(rest) && !isDigit(rest[end]) {
+		for end < len(rest) && !isDigit(rest[end]) && rest[end] != '.' {
 			end++
 		}
 		unit := parseUnit(rest[:end])
