@@ -1,5 +1,7 @@
 package polite
 
+import "github.com/polite/polite/internal/gate"
+
 // A Gate is something that a request can be made to wait for.
 type Gate string
 
@@ -14,3 +16,9 @@ const (
 	GateOutage  Gate = "outage"  // a host that is down
 	GateStore   Gate = "store"   // an answer from Config.Store
 )
+
+// gates names the scheduler's causes.
+var gates = [...]Gate{
+	gate.Workers: GateWorkers, gate.Rate: GateRate, gate.Budget: GateBudget, gate.Pause: GatePause,
+	gate.Quota: GateQuota, gate.Learned: GateLearned, gate.Outage: GateOutage, gate.Store: GateStore,
+}

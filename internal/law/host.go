@@ -54,6 +54,7 @@ const (
 	Failed                  // another 5xx
 	TimedOut                // no answer within the attempt's timeout
 	Unreachable             // no connection
+	Broken                  // any other error
 )
 
 // An Outcome is the answer to one request.

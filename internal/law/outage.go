@@ -23,6 +23,7 @@ const (
 type Outage struct {
 	Down        bool
 	Unreachable bool // the latest failure was to connect
+	Probing     bool // a probe is under way, whose answer will move ProbeAt
 	Since       time.Duration
 	ProbeAt     time.Duration // when the next request may leave
 }
@@ -45,6 +46,7 @@ func (d *outage) at(now time.Duration) Outage {
 	if d.Down && d.probe == 0 && now > d.ProbeAt+lostProbe {
 		*d = outage{share: d.share} // old news
 	}
+	d.Probing = d.probe != 0
 	return d.Outage
 }
 

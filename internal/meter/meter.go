@@ -53,6 +53,9 @@ func New(spec Spec) *Meter {
 	return m
 }
 
+// PerSecond returns the rate.
+func (m *Meter) PerSecond() float64 { return m.perSecond }
+
 // Even reports whether the Meter spaces everything evenly.
 func (m *Meter) Even() bool { return m.Burst <= 1 && m.kept == 0 }
 
@@ -88,7 +91,7 @@ func (m *Meter) ReadyAt(now time.Duration, cost int, slack time.Duration) time.D
 
 // ReadyAfter returns the earliest that cost could be spent if ahead went first.
 func (m *Meter) ReadyAfter(now time.Duration, ahead, cost int) time.Duration {
-	return now + m.span(m.owed(now)+float64(ahead)-m.credit(cost))
+	return max(m.ReadyAt(now, cost, 0), now+m.span(m.owed(now)+float64(ahead)-m.credit(cost)))
 }
 
 // Spend charges n, whether or not the Meter is ready.

@@ -30,6 +30,9 @@ type Mark struct {
 	sent Cost // all that had been sent, itself included
 }
 
+// From returns m for a request that left at old, and was counted by another Tracker.
+func (m Mark) From(old Mark) Mark { return Mark{old.at, m.sent} }
+
 // A Tracker follows the quotas that one stream of requests draws on.
 // The zero Tracker knows of none.
 type Tracker struct {
@@ -171,3 +174,6 @@ func Explains(r *dialect.Reading, cost Cost) bool {
 		return q.Remaining < cost[q.Unit] && q.Reset != dialect.Unknown
 	})
 }
+
+// Spent reports whether the reading has a quota with nothing left, and a time for it.
+func Spent(r *dialect.Reading) bool { return Explains(r, Cost{1, 1, 1, 1}) }

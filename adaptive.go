@@ -1,0 +1,86 @@
+package polite
+
+import (
+	"errors"
+	"net"
+	"net/http"
+
+	"github.com/polite/polite/internal/law"
+)
+
+// adaptive shows each attempt's outcome to the host's control laws, which move
+// its concurrency and rate and notice an outage. The laws are in internal/law.
+// It runs before the slot is freed, so a cut applies to the very next request.
+type adaptive struct {
+	t    *Transport
+	next http.RoundTripper
+}
+
+// What the laws have decided, for telling when it changes.
+type decisions struct {
+	workers   int
+	perSecond float64
+	down      bool
+}
+
+func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
+	a, t := attemptOf(req), d.t
+	resp, err := d.next.RoundTrip(req)
+	if err != nil {
+		a.kind = a.failure(err)
+	}
+
+	now := t.lock()
+	decided := func() (d decisions) {
+		if l := a.host.Law; l != nil {
+			d = decisions{l.Workers(), l.PerSecond(now), l.Outage(now).Down}
+		}
+		return d
+	}
+	was := decided()
+	t.scheduler.Observe(now, &a.ticket, a.kind, a.verdict.Wait)
+	is := decided()
+	t.unlock(now)
+
+	if t.config.OnEvent != nil {
+		e := Event{Kind: EventAttempt, Duration: now - a.ticket.Stamp.At, Throttled: a.verdict.Throttled}
+		if resp != nil {
+			e.Status = resp.StatusCode
+		}
+		a.emit(e)
+	}
+	switch {
+	case is.down && !was.down:
+		a.emit(Event{Kind: EventDown, Gate: GateOutage})
+	case was.down && !is.down:
+		a.emit(Event{Kind: EventUp, Gate: GateOutage})
+	case is != was:
+		a.emit(Event{Kind: EventLimit, Gate: GateLearned, Workers: is.workers, PerSecond: is.perSecond})
+	}
+	return resp, err
+}
+
+// failure says what an error shows of the host.
+func (a *attempt) failure(err error) law.Kind {
+	switch {
+	case abandoned(a.Context):
+		return law.Unknown // a caller's own deadline teaches nothing
+	case a.timeouts.expired():
+		return law.TimedOut
+	case connectError(err) != nil:
+		return law.Unreachable
+	}
+	return law.Broken
+}
+
+// connectError returns the part of err that shows that no byte of the request
+// was sent, or nil. That part names an address, but never a URL.
+func connectError(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
+		return op
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return dns
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package polite
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/polite/polite/internal/gate"
+)
+
+// Config describes a Transport. The zero Config is useful: it retries, pauses,
+// follows rate-limit headers and adapts. Its functions are called concurrently.
+type Config struct {
+	// Base sends the requests. Nil means a copy of http.DefaultTransport with a pool
+	// sized to the limits, or, whenever http.DefaultTransport has been replaced
+	// (as httpmock.Activate does), the replacement.
+	Base http.RoundTripper
+
+	// Limits shared by all hosts. Zero means none.
+	Workers  int // requests in flight, each until its response body ends
+	Rate     Rate
+	Budgets  []Budget
+	MaxQueue int // callers waiting; one more gets ErrQueueFull
+
+	// PerHost applies to each host. If its Workers is 0, a host may use all of
+	// Config.Workers, or 64 if that is 0 too; if negative, it has no cap.
+	PerHost Limits
+
+	// Hosts holds exceptions, by key. A field that is set replaces that field of PerHost.
+	Hosts map[string]Limits
+
+	// Key says what counts as one host. If it is nil or returns "", that is the
+	// lower-case host, and its port unless the default. A key that Hosts does not
+	// list may be a credential, and is only ever shown as a short hash.
+	Key func(*http.Request) string
+
+	Retry    Retry
+	Pause    Pause
+	Adaptive Adaptive
+
+	// Classify may correct the built-in reading of a response of status 400 or
+	// above. body is the first 4 KiB of it; Classify must not read resp.Body.
+	Classify func(resp *http.Response, body []byte, builtin Verdict) Verdict
+
+	// MaxWait bounds one attempt's wait for admission, which then fails with
+	// ErrWaitTooLong. If it is 0, the request's context decides.
+	MaxWait time.Duration
+
+	// AttemptTimeout bounds the time from admission to the response headers, and so
+	// never counts time in a queue. BodyTimeout bounds the time from the headers to
+	// the body's end. Zero means none.
+	AttemptTimeout time.Duration
+	BodyTimeout    time.Duration
+
+	// Store shares the limits between processes. Nil means this process alone.
+	Store Store
+
+	// StrictPool makes New fail, instead of logging, if Base fails CheckPool.
+	StrictPool bool
+
+	// Logger gets warnings only for what a person must act on, and the rest of
+	// the story at lower levels. Nil means slog.Default().
+	Logger *slog.Logger
+
+	// OnEvent is called on the goroutine of the request concerned, with no lock held.
+	OnEvent func(Event)
+}
+
+// Retry says when a request is sent again.
+//
+// Whatever Check says, nothing is sent twice unsafely. A request with a body needs
+// GetBody. One that was throttled or never connected may be retried whatever its
+// method; after any other failure, only with an idempotent method, an
+// Idempotency-Key header or WithIdempotent.
+type Retry struct {
+	Attempts         int                      // the first included; 0: 4, 1: no retries
+	WaitMin, WaitMax time.Duration            // 0: 250 ms, 30 s
+	Check            retryablehttp.CheckRetry // nil: retryablehttp's default policy, and any throttle
+	Backoff          retryablehttp.Backoff    // nil: its exponential backoff, with jitter
+}
+
+// Pause says what happens when a server names a wait.
+type Pause struct {
+	// Max is the longest server-imposed wait that callers sit out. Beyond it, the
+	// caller gets the response itself, and later callers get ErrWaitTooLong.
+	// Zero means 2 minutes, and negative means any.
+	Max   time.Duration
+	Scope PauseScope
+}
+
+// A PauseScope says who waits after one request is throttled. A 503's Retry-After,
+// a spent quota and a wait beyond Pause.Max never hold more than their own host.
+type PauseScope int
+
+// The scopes.
+const (
+	PauseAuto PauseScope = iota // PauseAll if there is a shared Rate or Budget and no Key, otherwise PauseHost
+	PauseAll                    // every host
+	PauseHost                   // the request's host
+	PauseNone                   // the request alone; quota headers are not followed either
+)
+
+// Adaptive says how limits are learned from a host's answers. What is learned only
+// lowers the configured limits, and is gone within minutes of its cause.
+type Adaptive struct {
+	Off        bool // learn nothing, and neither hold a host that is down nor ration retries
+	Start, Min int  // concurrency; 0: the ceiling, 1. A low Start grows from there
+	Latency    bool // also back off when latency shows a queue at the server
+}
+
+// A Verdict is what a response means for the requests after it.
+type Verdict struct {
+	Throttled bool          // the server says to slow down
+	Final     bool          // waiting cannot help: no retry, no pause
+	Wait      time.Duration // 0: it gave no time
+}
+
+const (
+	defaultHostWorkers = 64
+	defaultAttempts    = 4
+	defaultWaitMin     = 250 * time.Millisecond
+	defaultWaitMax     = 30 * time.Second
+	defaultPauseMax    = 2 * time.Minute
+)
+
+func (c Config) shared() Limits { return Limits{c.Workers, c.Rate, c.Budgets, c.MaxQueue} }
+
+// withDefaults fills in the zero values that stand for something else.
+func (c Config) withDefaults() Config {
+	r := &c.Retry
+	r.Attempts = cmp.Or(r.Attempts, defaultAttempts)
+	r.WaitMax = cmp.Or(r.WaitMax, max(defaultWaitMax, r.WaitMin))
+	r.WaitMin = cmp.Or(r.WaitMin, min(defaultWaitMin, r.WaitMax))
+	if c.Pause.Max = cmp.Or(c.Pause.Max, defaultPauseMax); c.Pause.Max < 0 {
+		c.Pause.Max = gate.Never
+	}
+	return c
+}
+
+// check reports every fault, each with its field and its remedy.
+func (c Config) check() error {
+	errs := []error{c.shared().check("Config", false), c.PerHost.check("Config.PerHost", true)}
+	for key, l := range c.Hosts {
+		field := fmt.Sprintf("Config.Hosts[%q]", key)
+		errs = append(errs, l.check(field, true), c.checkKey(field, key))
+	}
+	bad := func(is bool, field, problem string) {
+		if is {
+			errs = append(errs, fmt.Errorf("polite: Config.%s %s", field, problem))
+		}
+	}
+	const negative = "is negative; use 0 for "
+	r, a := c.Retry, c.Adaptive
+	bad(r.Attempts < 0, "Retry.Attempts", negative+"the default of 4, or 1 for no retries")
+	bad(r.WaitMin < 0, "Retry.WaitMin", negative+"the default of 250ms")
+	bad(r.WaitMax < 0, "Retry.WaitMax", negative+"the default of 30s")
+	bad(r.WaitMax > 0 && r.WaitMin > r.WaitMax, "Retry.WaitMin", "is above Retry.WaitMax; lower the one or raise the other")
+	bad(c.Pause.Scope < PauseAuto || c.Pause.Scope > PauseNone, "Pause.Scope", "is unknown; use PauseAuto, PauseAll, PauseHost or PauseNone")
+	bad(a.Start < 0, "Adaptive.Start", negative+"starting at the ceiling")
+	bad(a.Min < 0, "Adaptive.Min", negative+"the default of 1")
+	bad(a.Start > 0 && a.Start < a.Min, "Adaptive.Start", "is below Adaptive.Min; raise the one or lower the other")
+	bad(a.Off && a.Latency, "Adaptive.Latency", "does nothing with Adaptive.Off; clear one of them")
+	bad(c.MaxWait < 0, "MaxWait", negative+"no limit")
+	bad(c.AttemptTimeout < 0, "AttemptTimeout", negative+"none")
+	bad(c.BodyTimeout < 0, "BodyTimeout", negative+"none")
+	return errors.Join(errs...)
+}

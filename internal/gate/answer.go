@@ -1,0 +1,101 @@
+package gate
+
+import (
+	"time"
+
+	"github.com/polite/polite/internal/dialect"
+	"github.com/polite/polite/internal/law"
+)
+
+// Hear takes in what the answer to t says of quotas. If served, a probe has succeeded.
+func (s *Scheduler) Hear(now time.Duration, t *Ticket, r *dialect.Reading, served bool) {
+	h := t.Host
+	if t.Probe && served {
+		s.lift(now, t)
+	}
+	if len(r.Quotas) > 0 {
+		var was Wait
+		if h.Queued > 0 {
+			was = s.Held(now, t)
+		}
+		h.hear(now, t, r)
+		t.lane.probeAt = now + probeEvery
+		// Going through the queue is worth it only when a long wait is news.
+		if h.Queued > 0 && s.Held(now, t).Until > max(now, was.Until)+time.Second {
+			for u := range h.waiting {
+				s.screen(now, u)
+			}
+		}
+	}
+	s.file(now, h)
+}
+
+// Observe takes in the outcome of t, once.
+func (s *Scheduler) Observe(now time.Duration, t *Ticket, kind law.Kind, wait time.Duration) {
+	if t.AnsweredAt != 0 {
+		return
+	}
+	t.AnsweredAt = now
+	t.land()
+	h := t.Host
+	for _, c := range [...]*Scope{&s.Shared, &h.Scope} {
+		switch kind {
+		case law.Success:
+			c.ramp.Succeeded(t.Stamp.At)
+			c.Tally.Latency.Add(now - t.Stamp.At)
+		case law.Throttled, law.Explained:
+			c.Tally.Throttle(now)
+		case law.TimedOut:
+			c.Tally.TimeOut(now)
+			c.Tally.Failed++
+		case law.Busy, law.Failed, law.Unreachable, law.Broken:
+			c.Tally.Failed++
+		}
+	}
+	if h.Law != nil {
+		wasDown := h.Law.Outage(now).Down
+		h.Law.Given = s.given(h)
+		h.Law.Observe(now, law.Outcome{Stamp: t.Stamp, Kind: kind, Wait: wait, InFlight: h.InFlight - t.Weight})
+		if wasDown && !h.Law.Outage(now).Down {
+			h.ramp.Start(max(now, h.hold.until))
+		}
+	}
+	s.file(now, h)
+}
+
+// given sums up the configured limits that apply to h.
+func (s *Scheduler) given(h *Host) (g law.Given) {
+	for _, c := range [...]*Scope{&s.Shared, &h.Scope} {
+		if c.workers > 0 && (g.Workers == 0 || c.workers < g.Workers) {
+			g.Workers = c.workers
+		}
+		g.Trusted = g.Trusted || c.rate != nil || len(c.budgets) > 0
+		if c.even() && (g.PerSecond == 0 || c.rate.PerSecond() < g.PerSecond) {
+			g.PerSecond = c.rate.PerSecond()
+		}
+	}
+	return g
+}
+
+// Settle adds delta to what t paid to the named budget, which is shared or its host's.
+func (s *Scheduler) Settle(now time.Duration, t *Ticket, shared bool, name string, delta int) {
+	c := &t.Host.Scope
+	if shared {
+		c = &s.Shared
+	}
+	if m := c.budget(name); m != nil && delta > 0 {
+		m.Spend(now, delta)
+	} else if m != nil {
+		m.Refund(now, t.Stamp.At, -delta)
+	}
+	s.file(now, t.Host)
+}
+
+// Charge books a request that left without a ticket, as debt on the rates of t's host.
+func (s *Scheduler) Charge(now time.Duration, t *Ticket) {
+	for _, c := range [...]*Scope{&s.Shared, &t.Host.Scope} {
+		if c.rate != nil {
+			c.rate.Spend(now, 1)
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package polite
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/polite/polite/internal/law"
+	"github.com/polite/polite/internal/peek"
+)
+
+// So much of a response is read, for so long, before it is retried. That saves the
+// connection, and leaves something to return if the retry is never admitted.
+const keepBytes, keepTime = 64 << 10, time.Second
+
+// retry makes the attempts, and holds nothing between them. The policy and the
+// backoff are retryablehttp's. The loop is not, since that one buffers request
+// bodies, follows redirects, swallows the last response and empties the pool.
+type retry struct {
+	t        *Transport
+	next     http.RoundTripper
+	attempts int // 0: one, for a retryablehttp.Client that makes the others
+}
+
+func (r *retry) RoundTrip(req *http.Request) (*http.Response, error) {
+	var last *http.Response // kept from the attempt before
+	var lastErr error
+	for a := r.t.newAttempt(req, 1); ; {
+		resp, err := r.try(a)
+		if !a.sent {
+			refusal, refused := errors.AsType[*Error](err)
+			if refused && last != nil {
+				return giveUp(req, last), nil
+			} else if refused {
+				refusal.last = lastErr
+			}
+			return nil, err
+		}
+		if r.attempts == 0 {
+			return answer(resp, &a.request), err // where the client's policy finds the verdict
+		}
+		wait, again := r.decide(a, answer(resp, req), &err)
+		if !again {
+			return resp, err
+		}
+
+		last, lastErr = keep(a, resp), err
+		a.emit(Event{Kind: EventRetry, Duration: wait, Status: statusOf(last), Throttled: a.verdict.Throttled})
+		if err := sleep(req.Context(), wait); err != nil {
+			return nil, err
+		}
+		a = r.t.newAttempt(req, a.number+1)
+		if hasBody(req) {
+			if a.request.Body, err = req.GetBody(); err != nil {
+				return last, lastErr
+			}
+		}
+	}
+}
+
+// answer returns resp, if there is one, as the response to req.
+func answer(resp *http.Response, req *http.Request) *http.Response {
+	if resp != nil {
+		resp.Request = req
+	}
+	return resp
+}
+
+// try makes one attempt, and sees that its request body is closed.
+func (r *retry) try(a *attempt) (*http.Response, error) {
+	defer func() {
+		if !a.sent {
+			closeBody(&a.request)
+		}
+	}()
+	if err := a.Err(); err != nil {
+		return nil, err
+	}
+	return r.next.RoundTrip(&a.request)
+}
+
+// decide returns whether to make another attempt, and after how long.
+// Retry.Check may replace an error, but not a response.
+func (r *retry) decide(a *attempt, resp *http.Response, err *error) (wait time.Duration, again bool) {
+	check := r.t.config.Retry.Check
+	if check == nil && a.kind == law.Success && !a.verdict.Final || abandoned(a.Context) {
+		return 0, false
+	}
+	panicking := true
+	defer func() {
+		if panicking && resp != nil {
+			_ = resp.Body.Close()
+		}
+	}()
+
+	if check == nil {
+		again, _ = retryablehttp.DefaultRetryPolicy(a.Context, resp, asURLError(*err))
+		again = again && !incurable(*err) || a.verdict.Throttled
+	} else {
+		var checkErr error
+		if again, checkErr = check(a.Context, resp, asURLError(*err)); !again && checkErr != nil && resp == nil {
+			*err = checkErr
+		}
+	}
+	// What we may not retry is left to the caller's own judgement.
+	ours := again && r.attempts > 1 && a.replayable()
+	if again = ours && !a.verdict.Final; again {
+		wait, again = r.backoff(a, resp)
+	}
+	if !again && (ours || a.verdict.Final) {
+		giveUp(&a.request, resp)
+	}
+	panicking = false
+	return wait, again
+}
+
+// incurable reports an error that the next attempt would meet too.
+func incurable(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return untrusted || notTLS
+}
+
+// asURLError returns err in the form that retryablehttp's policies classify.
+// It has no URL, since they match on the whole text.
+func asURLError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &url.Error{Op: "RoundTrip", Err: err}
+}
+
+func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+// replayable reports whether the request can be sent again, and safely.
+func (a *attempt) replayable() bool {
+	req := &a.request
+	if hasBody(req) && req.GetBody == nil {
+		return false
+	}
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	_, keyed := req.Header["Idempotency-Key"]
+	_, xKeyed := req.Header["X-Idempotency-Key"]
+	return keyed || xKeyed || optionsOf(a.Context).idempotent || a.verdict.Throttled || a.kind == law.Unreachable
+}
+
+// backoff returns how long to sleep before the next attempt, if there is to be one.
+func (r *retry) backoff(a *attempt, resp *http.Response) (wait time.Duration, ok bool) {
+	c, v := &r.t.config, a.verdict
+	if a.number >= r.attempts || v.Wait > c.Pause.Max {
+		return 0, false
+	}
+	if c.Retry.Backoff == nil {
+		wait = jitter(retryablehttp.DefaultBackoff(c.Retry.WaitMin, c.Retry.WaitMax, a.number-1, nil), c.Retry)
+	} else {
+		wait = c.bounded(c.Retry.Backoff(c.Retry.WaitMin, c.Retry.WaitMax, a.number-1, resp), c.Retry.WaitMax)
+	}
+	if max(wait, v.Wait) >= timeLeft(a) {
+		return 0, false
+	}
+	if !a.held {
+		wait = max(wait, v.Wait)
+	}
+	return wait, v.Throttled || a.mayRetry()
+}
+
+// bounded limits what a user's backoff says, since it may read Retry-After with no cap.
+func (c *Config) bounded(wait, waitMax time.Duration) time.Duration {
+	return min(max(wait, 0), max(waitMax, c.Pause.Max))
+}
+
+// jitter spreads a wait over half as much again, within the bounds.
+func jitter(wait time.Duration, r Retry) time.Duration {
+	most := min(after(wait, wait/2), r.WaitMax)
+	least := max(min(wait, most/3*2), r.WaitMin)
+	return least + rand.N(most-least+1)
+}
+
+// mayRetry asks the host's retry budget.
+func (a *attempt) mayRetry() bool {
+	now := a.t.lock()
+	defer a.t.unlock(now)
+	return a.host.Law == nil || a.host.Law.MayRetry(now)
+}
+
+// keep closes resp, and returns it with as much of its body as could be read.
+func keep(a *attempt, resp *http.Response) *http.Response {
+	if resp == nil {
+		return nil
+	}
+	body := peek.Ahead(resp.Body, keepBytes, keepTime, a.Done())
+	_ = body.Close() // what matters has been read
+	if !body.Whole() {
+		// A copy, since a read may still be writing trailers to the original.
+		resp = &http.Response{
+			Status: resp.Status, StatusCode: resp.StatusCode, Proto: resp.Proto, ProtoMajor: resp.ProtoMajor, ProtoMinor: resp.ProtoMinor,
+			Header: resp.Header.Clone(), ContentLength: int64(len(body.Bytes())), Request: resp.Request, TLS: resp.TLS,
+		}
+		resp.Header.Del("Content-Length")
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(body.Bytes()))
+	return resp
+}
+
+// giveUp returns a response, if there is one, that is not to be retried by anyone.
+// The OpenAI and Anthropic SDKs would otherwise multiply our attempts by theirs.
+func giveUp(req *http.Request, resp *http.Response) *http.Response {
+	if resp != nil && req.Header.Get("X-Stainless-Retry-Count") != "" {
+		header := http.Header{}
+		if resp.Header != nil {
+			header = resp.Header.Clone() // a mock may share its headers between responses
+		}
+		header.Set("X-Should-Retry", "false")
+		resp.Header = header
+	}
+	return resp
+}
+
+func statusOf(resp *http.Response) int {
+	if resp == nil {
+		return 0
+	}
+	return resp.StatusCode
+}
