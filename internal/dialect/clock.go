@@ -6,7 +6,6 @@ import "time"
 // asks for a wait of 31 years, and no reset lies before 2001.
 const (
 	minEpochSeconds = 1e9
-	minEpochMillis  = 1e12
 	maxEpochMillis  = 1e15 // keeps time.Unix in range, and is long past MaxDuration
 )
 
@@ -19,13 +18,25 @@ type clock struct {
 	set    bool // origin is; most responses never need it
 }
 
-func (c *clock) until(t time.Time) time.Duration {
+func (c *clock) present() time.Time {
 	if !c.set {
 		if c.origin, c.set = parseDate(c.date); !c.set {
 			c.origin, c.set = c.now(), true
 		}
 	}
-	return min(max(t.Sub(c.origin), 0), MaxDuration)
+	return c.origin
+}
+
+func (c *clock) until(t time.Time) time.Duration {
+	return min(max(t.Sub(c.present()), 0), MaxDuration)
+}
+
+// isEpoch reports whether so many seconds are a date rather than a wait. The clock of
+// testing/synctest starts in 2000, so there its near future counts too.
+func (c *clock) isEpoch(seconds int64) bool {
+	const year2000, year = 946684800, 365 * 24 * 60 * 60
+	return seconds >= minEpochSeconds ||
+		seconds > year2000-year && c.present().Unix() < minEpochSeconds && seconds < c.present().Unix()+year
 }
 
 // parse reads a time in any form: seconds from now, an epoch, a duration with
@@ -33,9 +44,9 @@ func (c *clock) until(t time.Time) time.Duration {
 func (c *clock) parse(s string) (d time.Duration, units bool) {
 	if n, rest, ok := cutDecimal(s); ok && (rest == "" || rest[0] == ';') {
 		switch {
-		case n.whole >= minEpochMillis:
+		case c.isEpoch(n.whole / 1000):
 			return c.until(time.UnixMilli(min(n.whole, maxEpochMillis))), false
-		case n.whole >= minEpochSeconds:
+		case c.isEpoch(n.whole):
 			return c.until(time.Unix(n.whole, n.nanos)), false
 		}
 		return n.times(time.Second), false
