@@ -36,10 +36,11 @@ func readChat(body io.Reader, usage func(string, int) (int, int)) (*chat, error)
 		Model               string
 		Messages            []struct{ Content json.RawMessage }
 		Stream              bool
-		MaxTokens           int `json:"max_tokens"`
-		MaxCompletionTokens int `json:"max_completion_tokens"`
+		MaxTokens           float64 `json:"max_tokens"` // some encoders write 100 as 100.0
+		MaxCompletionTokens float64 `json:"max_completion_tokens"`
 	}
-	if json.Unmarshal(data, &req) != nil || req.Messages == nil {
+	// Decoding goes on past a field of the wrong type, which must not make a chat free.
+	if _ = json.Unmarshal(data, &req); req.Messages == nil {
 		return nil, nil
 	}
 	var prompt strings.Builder
@@ -49,7 +50,8 @@ func readChat(body io.Reader, usage func(string, int) (int, int)) (*chat, error)
 	if usage == nil {
 		usage = defaultUsage
 	}
-	input, output := usage(prompt.String(), max(0, req.MaxTokens, req.MaxCompletionTokens))
+	maxTokens := min(max(0, req.MaxTokens, req.MaxCompletionTokens), maxCount)
+	input, output := usage(prompt.String(), int(maxTokens))
 	model, err := json.Marshal(req.Model)
 	return &chat{model: model, stream: req.Stream, input: clamp(input), output: clamp(output)}, err
 }
