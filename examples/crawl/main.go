@@ -1,0 +1,68 @@
+// Crawl fetches a list of URLs, within limits for each host, and writes a line about each.
+//
+//	go run ./examples/crawl -demo examples/crawl/urls.txt
+//
+// With -demo nothing leaves the machine. See docs/examples.md.
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/examples/internal/batch"
+	"github.com/polite/polite/fanout"
+)
+
+const about = `Fetches each URL in the file, or in standard input, and writes one JSON line for
+each as it finishes. Lines that start with # are skipped.`
+
+func main() { batch.Main(run) }
+
+func run(p batch.Process) int {
+	cmd := batch.New(p, "crawl", about)
+	perHost := polite.Limits{Rate: polite.PerSecond(2)}
+	cmd.Flags.Var(&perHost.Rate, "rate", "the `rate` of requests to each host, or none")
+	cmd.Flags.IntVar(&perHost.Workers, "per-host", 2, "the most requests in flight to each host")
+	var (
+		workers = cmd.Flags.Int("workers", 128, "the most requests in flight to all hosts")
+		ahead   = cmd.Flags.Int("ahead", 10_000, "the most URLs waiting for their hosts")
+		timeout = cmd.Flags.Duration("timeout", 30*time.Second, "the wait for a response's headers, and again for its body")
+		demo    = cmd.Flags.Bool("demo", false, "answer every URL from a server on loopback")
+	)
+	switch err := cmd.Parse(); {
+	case err != nil:
+		return cmd.Refuse(err)
+	case perHost.Workers < 1:
+		return cmd.Refuse(errors.New("-per-host must be at least 1"))
+	case *workers < 1:
+		return cmd.Refuse(errors.New("-workers must be at least 1"))
+	case *ahead < 1:
+		return cmd.Refuse(errors.New("-ahead must be at least 1"))
+	case *timeout <= 0:
+		return cmd.Refuse(errors.New("-timeout must be more than 0"))
+	}
+
+	perHost.Workers = min(perHost.Workers, *workers)
+	config := polite.Config{Workers: *workers, PerHost: perHost, AttemptTimeout: *timeout, BodyTimeout: *timeout, Logger: cmd.Logger}
+	if *demo {
+		web := startDemo()
+		defer web.Close()
+		config.Base = web
+	}
+	transport, err := polite.New(config)
+	if err != nil {
+		return cmd.Refuse(err)
+	}
+	defer transport.CloseIdleConnections()
+
+	return cmd.Run(batch.Job{
+		Do: fetcher{transport.Client()}.fetch,
+		// A URL that waits for its host holds a goroutine but none of the transport's
+		// slots. With far more goroutines than slots, and no order to keep, the
+		// other hosts' URLs go past it.
+		Fanout:  fanout.Options{Workers: *ahead, Window: *ahead},
+		Comment: "#",
+		Stats:   transport.Stats,
+	})
+}
