@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/polite/polite/internal/law"
 )
@@ -30,6 +32,17 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 		a.kind = a.failure(err)
 	}
 
+	var wait time.Duration // that everybody sits out
+	if a.held {
+		wait = a.verdict.Wait
+	}
+	var failure string
+	if a.kind == law.Unreachable {
+		failure = connectError(err).Error()
+	} else if a.kind == law.Busy || a.kind == law.Failed {
+		failure = "it answers " + strconv.Itoa(resp.StatusCode)
+	}
+
 	now := t.lock()
 	decided := func() (d decisions) {
 		if l := a.host.Law; l != nil {
@@ -38,8 +51,11 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 		return d
 	}
 	was := decided()
-	t.scheduler.Observe(now, &a.ticket, a.kind, a.verdict.Wait)
+	t.scheduler.Observe(now, &a.ticket, a.kind, wait)
 	is := decided()
+	if is.down && failure != "" {
+		a.host.failure = failure
+	}
 	t.unlock(now)
 
 	if t.config.OnEvent != nil {
@@ -51,7 +67,7 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	switch {
 	case is.down && !was.down:
-		a.emit(Event{Kind: EventDown, Gate: GateOutage})
+		a.emit(Event{Kind: EventDown, Gate: GateOutage, Err: &Error{Err: ErrHostDown, Host: a.host.name, Gate: GateOutage, Limit: failure}})
 	case was.down && !is.down:
 		a.emit(Event{Kind: EventUp, Gate: GateOutage})
 	case is != was:

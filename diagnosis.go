@@ -78,7 +78,7 @@ func (s *slots) add(now time.Duration, h *host) {
 // A limit that binds is often a symptom, so the causes that are faults come first.
 func (t *Transport) diagnoseLocked(now time.Duration, c *gate.Scope, h *host, s slots) Diagnosis {
 	recent := c.Tally.Recent(now)
-	cause := t.bindingCause(recent, h)
+	cause := t.bindingCause(recent, c, h)
 	poolQueues, poolDials := h.pool.trouble(now)
 	paused := max(h.PausedUntil(), t.scheduler.Shared.PausedUntil()) - now
 	unlimited := cause == gate.None || cause == gate.Workers // by anything that paces
@@ -94,13 +94,16 @@ func (t *Transport) diagnoseLocked(now time.Duration, c *gate.Scope, h *host, s 
 			s.unread, s.used, rounded(s.oldestBody))}
 	case poolQueues:
 		return Diagnosis{BottleneckPool, fmt.Sprintf("Requests to %s queue for a connection: set the base transport's MaxConnsPerHost to 0, or to the number of workers.", h.name)}
-	case cause == gate.Learned && h.Law != nil && h.Law.Queueing(), recent.TimedOut >= troubled,
+	case recent.TimedOut >= troubled:
+		return Diagnosis{BottleneckSlowServer, fmt.Sprintf("%s often fails to answer within the AttemptTimeout of %v: raise that if its calls really take so long.", h.name, t.config.AttemptTimeout)}
+	case cause == gate.Learned && h.Law != nil && h.Law.Queueing(),
 		unlimited && (c.Tally.Latency.Slowdown() >= slowdown || s.unanswered > 0 && 2*s.unanswered >= s.used):
-		return Diagnosis{BottleneckSlowServer, fmt.Sprintf("%s is answering far more slowly than it can: more workers would only add to its load, so wait, or set AttemptTimeout and Adaptive.Latency.", h.name)}
+		return Diagnosis{BottleneckSlowServer, fmt.Sprintf("%s is answering far more slowly than it can: more workers would only add to its load, so wait, or give it more capacity.", h.name)}
 	case cause == gate.Quota:
 		return throttling(h, "reports that its quota is used up")
 	case cause == gate.Pause, cause == gate.Learned, recent.Throttled >= troubled:
-		return throttling(h, fmt.Sprintf("refuses requests beyond about %.3g a second", recent.PerSecond*max(0, 1-recent.Throttled)))
+		own := h.Tally.Recent(now)
+		return throttling(h, fmt.Sprintf("lets through only about %.3g requests a second", own.PerSecond*max(0, 1-own.Throttled)))
 	case unlimited && poolDials:
 		return Diagnosis{BottleneckPool, fmt.Sprintf("Most requests to %s dial a new connection: keep keep-alives on, raise MaxIdleConnsPerHost and MaxIdleConns to the number of workers, and read each body to its end.", h.name)}
 	}
@@ -112,7 +115,7 @@ func throttling(h *host, how string) Diagnosis {
 }
 
 // bindingCause returns what callers have mostly waited for, if they have waited much.
-func (t *Transport) bindingCause(recent tally.Recent, h *host) gate.Cause {
+func (t *Transport) bindingCause(recent tally.Recent, c *gate.Scope, h *host) gate.Cause {
 	most, total := gate.None, 0.0
 	for cause, share := range recent.Stood {
 		if total += share; share > recent.Stood[most] {
@@ -121,7 +124,8 @@ func (t *Transport) bindingCause(recent tally.Recent, h *host) gate.Cause {
 	}
 	// A rate spaces out the slots that come free together, and so can seem to be
 	// the wait when it is not being reached; and the other way about.
-	rate := t.tightestRate(h).perSecond()
+	given, _ := t.rateFor(c, h)
+	rate := given.perSecond()
 	switch {
 	case total < binding && h.Queued > 0:
 		return t.scheduler.WaitingFor(&h.Host)
@@ -135,19 +139,24 @@ func (t *Transport) bindingCause(recent tally.Recent, h *host) gate.Cause {
 	return most
 }
 
-func (t *Transport) tightestRate(h *host) Rate {
-	if own := h.limits.Rate; t.shared.Rate.N == 0 || own.N > 0 && own.perSecond() < t.shared.Rate.perSecond() {
-		return own
+// rateFor returns the Rate that applies to c, which is h or is all hosts, and its field.
+func (t *Transport) rateFor(c *gate.Scope, h *host) (Rate, string) {
+	own, shared := h.limits.Rate, t.shared.Rate
+	if c == &h.Scope && own.N > 0 && (shared.N == 0 || own.perSecond() < shared.perSecond()) {
+		return own, "The Rate for " + h.name
 	}
-	return t.shared.Rate
+	return shared, "The shared Rate"
 }
 
 // blameLimit advises on a configured limit.
 func (t *Transport) blameLimit(cause gate.Cause, recent tally.Recent, c *gate.Scope, h *host) Diagnosis {
-	rate := t.tightestRate(h)
+	rate, field := t.rateFor(c, h)
 	switch cause {
 	case gate.Rate:
-		return Diagnosis{BottleneckRate, fmt.Sprintf("The Rate of %v is the limit: raise it if the provider allows more.", rate)}
+		if rate.N == 0 {
+			rate, field = t.rateFor(&h.Scope, h)
+		}
+		return Diagnosis{BottleneckRate, fmt.Sprintf("%s, %v, is the limit: raise it if the provider allows more.", field, rate)}
 	case gate.Budget:
 		w := gate.Wait{Cause: gate.Budget, Name: h.Budget}
 		limit := cmp.Or(h.limits.describe(w), t.shared.describe(w), "budget is spent")
@@ -156,8 +165,8 @@ func (t *Transport) blameLimit(cause gate.Cause, recent tally.Recent, c *gate.Sc
 		return Diagnosis{BottleneckStore, "Requests are waiting for the Store to answer: move it closer, or lighten its load."}
 	case gate.Workers:
 		field, workers := "Workers", t.shared.Workers
-		if own := t.hostWorkers(h.limits); own > 0 && (workers == 0 || h.InFlight >= own || own < workers && t.scheduler.Shared.InFlight < workers) {
-			field, workers = "PerHost.Workers", own
+		if own := t.hostWorkers(h.limits); own > 0 && (workers == 0 || !h.InLine) {
+			field, workers = "PerHost.Workers for "+h.name, own
 		}
 		remedy := "raise it if the server can take more"
 		if rate.N > 0 && recent.PerSecond > 0 {

@@ -28,27 +28,27 @@ type Error struct {
 	Err   error         // one of this package's, a Store's, or context.DeadlineExceeded for a timeout
 	Host  string        // as in Stats
 	Gate  Gate          // what the request would have waited for, if anything
-	Limit string        // the limit that it ran into, in words and numbers
+	Limit string        // the limit that it ran into, or how the host fails, in words and numbers
 	Wait  time.Duration // how much longer the wait would have been, or 0 if that is not known
 
 	deadline bool  // it was refused for its context's deadline
 	timedOut bool  // it was sent
+	retried  bool  // it was sent as often as it will be
 	last     error // of the attempt before
 }
 
 func (e *Error) Error() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "polite: %s: %v", e.Host, e.Err)
-	if e.Wait > 0 {
+	if e.Wait > 0 && e.Gate == GateOutage {
+		fmt.Fprintf(&b, ": the next probe is in %v", rounded(e.Wait))
+	} else if e.Wait > 0 {
 		fmt.Fprintf(&b, ": %v more at the %s gate", rounded(e.Wait), e.Gate)
 	} else if e.Gate != "" && errors.Is(e.Err, ErrWaitTooLong) {
 		fmt.Fprintf(&b, " at the %s gate", e.Gate)
 	}
 	if e.Limit != "" {
 		fmt.Fprintf(&b, " (%s)", e.Limit)
-	}
-	if op := connectError(e.last); op != nil {
-		fmt.Fprintf(&b, ", after: %v", op)
 	}
 	return b.String()
 }
@@ -65,8 +65,9 @@ func (e *Error) Is(target error) bool {
 // Timeout reports whether a deadline or a timeout is the cause, as net.Error does.
 func (e *Error) Timeout() bool { return e.deadline || e.timedOut }
 
-// RetryableError returns false, which tells the AWS SDK not to retry.
-func (e *Error) RetryableError() bool { return false }
+// RetryableError tells the AWS SDK whether to retry. That is only worth while for
+// a timeout that the Transport could not retry itself.
+func (e *Error) RetryableError() bool { return e.timedOut && !e.retried }
 
 // refuse completes and announces the attempt's refusal.
 func (a *attempt) refuse(e *Error) error {
@@ -75,8 +76,8 @@ func (a *attempt) refuse(e *Error) error {
 	return e
 }
 
-// refusal puts the scheduler's refusal into words.
-func (a *attempt) refusal(now time.Duration) *Error {
+// refusalLocked puts the scheduler's refusal into words.
+func (a *attempt) refusalLocked(now time.Duration) *Error {
 	why, c := a.ticket.Refusal, &a.t.config
 	e := &Error{Err: ErrWaitTooLong, Gate: gates[why.Wait.Cause], Wait: max(0, why.Wait.Until-now)}
 	limits, whose := a.own, "the host's "
@@ -94,7 +95,7 @@ func (a *attempt) refusal(now time.Duration) *Error {
 	case gate.TooCostly:
 		e.Err, e.Limit = ErrTooCostly, fmt.Sprintf("%sit needs %d, and at most %d is allowed", limit, why.Have, why.Limit)
 	case gate.HostDown:
-		e.Err = ErrHostDown
+		e.Err, e.Limit = ErrHostDown, a.host.failure
 	case gate.PastMaxHold:
 		e.Limit = fmt.Sprintf("Pause.Max is %v", c.Pause.Max)
 	case gate.PastDeadline:

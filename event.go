@@ -37,7 +37,7 @@ const (
 	EventRefuse  EventKind = "refuse"  // it was refused at Gate with Err
 	EventPause   EventKind = "pause"   // its Status makes others wait at Gate for Duration
 	EventLimit   EventKind = "limit"   // the limits learned for its host are now Workers and PerSecond
-	EventDown    EventKind = "down"    // its host (GateOutage) or the Store (GateStore) has stopped answering
+	EventDown    EventKind = "down"    // its host (GateOutage) or the Store (GateStore) has stopped answering; Err says how a host has
 	EventUp      EventKind = "up"      // and has come back
 )
 

@@ -133,7 +133,7 @@ func parseRate(text string) (Rate, error) {
 	}
 	r := Rate{N: int(n), Per: per}
 	if n != math.Trunc(n) { // the same spacing, in whole requests
-		r = Rate{N: 1, Per: time.Duration(min(math.Ceil(float64(per)/n), float64(maxPer+1)))}
+		r = Rate{N: 1, Per: time.Duration(min(math.Ceil(float64(per)/n), float64(2*maxPer)))}
 	}
 	if m[5] != "" {
 		burst, err := parseCount(m[5], m[6])
@@ -180,7 +180,7 @@ func parseSpan(text string) (time.Duration, error) {
 			times = 1
 		}
 		if ok {
-			return time.Duration(min(times*float64(unit), float64(maxPer+1))), nil
+			return time.Duration(min(times*float64(unit), float64(2*maxPer))), nil
 		}
 	}
 	return 0, fmt.Errorf("%q is not a span of time", text)

@@ -112,14 +112,17 @@ func (a *attempt) await(now time.Duration) error {
 		a.readLimitsLocked() // the rates and workers may be newer
 	}
 	a.sampled = a.host.pool.due(now, a.host.Tally.Sent)
-	state := ticket.State
+	var refusal *Error
+	if ticket.State == gate.Refused {
+		refusal = a.refusalLocked(now)
+	}
 	t.unlock(now)
 
 	if waited && now > a.arrived {
 		a.emit(Event{Kind: EventWait, Gate: gates[ticket.Cause], Duration: now - a.arrived})
 	}
-	if state == gate.Refused {
-		return a.refuse(a.refusal(now))
+	if refusal != nil {
+		return a.refuse(refusal)
 	}
 	return a.Err()
 }

@@ -2,6 +2,7 @@ package polite
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -56,13 +57,25 @@ func (r *retry) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err := sleep(req.Context(), wait); err != nil {
 			return nil, err
 		}
-		a = r.t.newAttempt(req, a.number+1)
+		a = a.again(req)
 		if hasBody(req) {
 			if a.request.Body, err = req.GetBody(); err != nil {
 				return last, lastErr
 			}
 		}
 	}
+}
+
+// again returns the attempt after a. After a refusal, every other one keeps a's place
+// in the queue. The head is where a request is then surest to be accepted; but from
+// there a single request could spend all its attempts finding that a host is still shut.
+func (a *attempt) again(req *http.Request) *attempt {
+	next := a.t.newAttempt(req, a.number+1)
+	next.ticket.First = cmp.Or(a.ticket.First, a.ticket.Stamp)
+	if next.number%2 == 0 && (a.verdict.Throttled || a.kind == law.Busy) {
+		next.ticket.Arrival = a.ticket.Arrival
+	}
+	return next
 }
 
 // answer returns resp, if there is one, as the response to req.
@@ -116,6 +129,9 @@ func (r *retry) decide(a *attempt, resp *http.Response, err *error) (wait time.D
 	}
 	if !again && (ours || a.verdict.Final) {
 		giveUp(&a.request, resp)
+		if a.timeouts.expired() {
+			a.timeouts.cause.retried = true
+		}
 	}
 	panicking = false
 	return wait, again

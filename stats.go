@@ -97,7 +97,11 @@ func (t *Transport) Stats() Stats {
 	}
 	s.OldestBody, s.Diagnosis = all.oldestBody, idle
 	if len(busiest) > 0 {
-		s.Diagnosis = t.diagnoseLocked(now, &t.scheduler.Shared, busiest[0], all)
+		if h := busiest[0]; h.InLine {
+			s.Diagnosis = t.diagnoseLocked(now, &t.scheduler.Shared, h, all)
+		} else {
+			s.Diagnosis = s.Hosts[h.name].Diagnosis
+		}
 	}
 	return s
 }

@@ -55,7 +55,7 @@ func (s *Scheduler) Observe(now time.Duration, t *Ticket, kind law.Kind, wait ti
 	if h.Law != nil {
 		wasDown := h.Law.Outage(now).Down
 		h.Law.Given = s.given(h)
-		h.Law.Observe(now, law.Outcome{Stamp: t.Stamp, Kind: kind, Wait: wait, InFlight: h.InFlight - t.Weight})
+		h.Law.Observe(now, law.Outcome{Stamp: t.Stamp, First: t.First, Kind: kind, Wait: wait, InFlight: h.InFlight - t.Weight})
 		if wasDown && !h.Law.Outage(now).Down {
 			h.ramp.Start(max(now, h.hold.until))
 		}

@@ -83,6 +83,9 @@ func (s *Scheduler) lift(now time.Duration, t *Ticket) {
 		}
 	}
 	t.lane.quotas.Forget()
+	if t.Host.Law != nil {
+		t.Host.Law.Forget()
+	}
 }
 
 // Paused reports whether a pause holds t's host, or may be about to.

@@ -18,6 +18,7 @@ type Host struct {
 	Scope
 	Law    *law.Host // nil: it does not adapt
 	Budget string    // the last one that its callers waited for
+	InLine bool      // they last waited for a shared limit, and not for one of its own
 
 	main   lane    // for requests that draw on no named scope
 	lanes  []*lane // main first

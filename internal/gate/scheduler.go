@@ -11,6 +11,7 @@
 package gate
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/polite/polite/internal/law"
@@ -107,7 +108,8 @@ func (s *Scheduler) Reprice(now time.Duration, t *Ticket, p Price) {
 func (s *Scheduler) Enter(now time.Duration, t *Ticket) {
 	h := t.Host
 	s.seq++
-	t.place = place{priority: t.Priority, seq: s.seq, ticket: t}
+	t.Arrival = cmp.Or(t.Arrival, s.seq)
+	t.place = place{priority: t.Priority, seq: t.Arrival, ticket: t}
 	t.lane = h.laneFor(t.Path)
 	s.Shared.rest(now)
 	h.rest(now)
@@ -229,7 +231,12 @@ func (s *Scheduler) WaitingFor(h *Host) Cause {
 }
 
 // Count brings the Tally of h, or the shared one if h is nil, up to now.
-func (s *Scheduler) Count(now time.Duration, h *Host) { s.scope(h).count(now, s.WaitingFor(h)) }
+func (s *Scheduler) Count(now time.Duration, h *Host) {
+	if h != nil && h.Queued > 0 && now > h.counted {
+		h.InLine = h.line.index != 0
+	}
+	s.scope(h).count(now, s.WaitingFor(h))
+}
 
 func (s *Scheduler) enqueue(now time.Duration, t *Ticket) {
 	h := t.Host

@@ -15,6 +15,8 @@ type Ticket struct {
 	Priority int
 	Weight   int
 	Retry    bool
+	First    law.Stamp // of its request's first attempt, if it is a Retry
+	Arrival  int64     // its place in the order of arrival; 0: last. A retry may take over an earlier ticket's
 	Price    Price
 	Tokens   quota.Cost
 	Deadline time.Duration   // when its caller stops waiting, or Never

@@ -4,12 +4,13 @@ import "math"
 
 const (
 	// history is how many successes a refusal is compared with.
-	history = 128
+	history = 96
 	// rareLevel: a refusal at a level that so few successes reached met a cap.
-	rareLevel = 0.03
+	// A probe is given more room, since over a network a few slip past any cap.
+	rareLevel, rareProbe = 0.03, 0.1
 	// A cap is taken as shown when refusals rank this high among successes on average,
-	// and dropped when one ranks this low. Under a rate they rank anywhere.
-	capShown, capDisproved = 0.2, 0.7
+	// and dropped when they rank this low. Under a rate they rank anywhere.
+	capShown, capDoubted = 0.2, 0.55
 	// rankWeight averages over the last few episodes.
 	rankWeight = 0.3
 	// coarse is the level under which one slot is too large a step to stand in for a rate.
@@ -47,6 +48,8 @@ func (b *blame) concurrency(level int, probe bool) bool {
 	if len(known) >= fairSample {
 		b.lean += rankWeight * (0.5 - rank - b.lean)
 	}
-	b.capped = level >= coarse && rank < capDisproved && (b.capped || 0.5-b.lean < capShown)
-	return b.capped || (above+equal)/n < rareLevel
+	mean := 0.5 - b.lean
+	b.capped = mean < capShown || b.capped && level >= coarse && mean < capDoubted
+	reached := (above + equal) / n
+	return b.capped || reached < rareLevel || probe && reached < rareProbe
 }

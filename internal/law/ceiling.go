@@ -5,9 +5,11 @@ import "time"
 const (
 	// probePrice is how many successes pay for one refusal, which holds the
 	// refusals that probing causes to about one in as many.
-	probePrice = 80
+	probePrice = 64
 	// maxDebt keeps a bad start from delaying recovery for long.
 	maxDebt = 2 * probePrice
+	// provingRounds without a refusal show that a cut has worked.
+	provingRounds = 4
 	// slowProbe forgives the debt where calls are too slow to pay it.
 	slowProbe = time.Minute
 	// unbounded is where a limit with no configured ceiling is dropped.
@@ -23,6 +25,7 @@ type ceiling struct {
 	after     uint64
 	successes int // of requests sent after that seq
 	debt      int
+	accepted  int           // of those in flight at the cut, the ones not yet refused
 	quiet     time.Duration // no raise before this
 }
 
@@ -31,25 +34,31 @@ func (c *ceiling) probedBy(s Stamp) bool { return c.raises > 0 && s.level > c.he
 
 // cut lowers the limit under the level that o met. A timeout does not say how
 // far off that was, and so halves it.
-func (c *ceiling) cut(o Outcome, least int, latest uint64, quiet time.Duration) {
+func (c *ceiling) cut(now time.Duration, o Outcome, least int, latest uint64, quiet time.Duration) {
 	limit := o.level - 1
 	if o.Kind == TimedOut {
 		limit = o.level / 2
 	}
-	if o.level <= c.held {
-		c.held = 0
+	if !c.probedBy(o.Stamp) {
+		// It may not be a cap at all, so it is tried again soon however dear that is.
+		c.held, quiet = 0, now
+	}
+	debt := min(c.debt+probePrice, maxDebt)
+	if o.Wait > 0 {
+		debt = max(debt, provingRounds*o.level)
 	}
 	*c = ceiling{
 		limit: max(lower(limit, c.limit), c.held, least), held: c.held,
-		after: latest, debt: min(c.debt+probePrice, maxDebt), quiet: quiet,
+		after: latest, debt: debt, quiet: quiet, accepted: o.InFlight,
 	}
 }
 
 // follow takes in one more refusal from the episode of the last cut. When they
-// have all come back, what is still in flight is what the host accepted.
-func (c *ceiling) follow(inFlight, least int) {
+// have all come back, the rest of what was in flight is what the host accepted.
+func (c *ceiling) follow(least int) {
 	if c.limit > 0 && c.raises == 0 {
-		c.limit = max(min(c.limit, inFlight), c.held, least)
+		c.accepted--
+		c.limit = max(min(c.limit, c.accepted), c.held, least)
 	}
 }
 

@@ -7,6 +7,7 @@
 //	blame    was it the concurrency or the rate?
 //	ceiling  the concurrency: cut to what was accepted, probe upwards
 //	pace     the rate: bisect on a refusal, regrow with time
+//	window   or, if waits only end a window, its count: spend it, then step carefully
 //	trial    did slowing down help? If not, it was noise
 //	latency  is there a queue at the server? (opt-in)
 //	outage   is the host down?
@@ -48,7 +49,7 @@ type Kind uint8
 const (
 	Unknown     Kind = iota // it says nothing of the host, as when the caller gave up
 	Success                 // any answer but the following
-	Explained               // a refusal that a known quota accounts for
+	Explained               // a refusal that says nothing of pace, such as a known quota accounts for
 	Throttled               // told to slow down
 	Busy                    // a bare 503, which may be a limit or an outage
 	Failed                  // another 5xx
@@ -60,6 +61,7 @@ const (
 // An Outcome is the answer to one request.
 type Outcome struct {
 	Stamp
+	First    Stamp // of the same request's first attempt, if this is a retry
 	Kind     Kind
 	Wait     time.Duration // imposed by a throttle
 	InFlight int           // slots in use, without its own
@@ -122,7 +124,7 @@ func (h *Host) PaceAt(now time.Duration) time.Duration {
 		h.learner = nil
 		return 0
 	}
-	return h.learner.pace.next
+	return max(h.learner.pace.next, h.learner.window.next)
 }
 
 // Outage reports since when the host has been down, if it is, and when the next
@@ -151,6 +153,7 @@ func (h *Host) Unsent(now time.Duration, s Stamp) {
 		h.seq--
 		if h.learner != nil {
 			h.learner.pace.next = min(h.learner.pace.next, s.At)
+			h.learner.window.sent--
 		}
 	}
 }
@@ -179,6 +182,9 @@ func (h *Host) Observe(now time.Duration, o Outcome) {
 		h.learner.refused(now, o, h.seq, h.Given)
 	}
 }
+
+// Forget drops what refusals have taught, once they have proved mistaken.
+func (h *Host) Forget() { h.learner = nil }
 
 // MayRetry reports whether a failure may be retried, and counts the retry if so.
 // While the host is down its probes already bound the load.

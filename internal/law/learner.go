@@ -6,7 +6,8 @@ const (
 	// memory is how long what was learned outlives the last refusal.
 	memory = 5 * time.Minute
 
-	// A run is judged once it has so many requests, or so many refusals.
+	// A run is judged once it has so many requests, or so many refusals;
+	// sooner if hardly any of it has been accepted.
 	fairSample, fairRefusals = 16, 4
 
 	// worthLearning is the least share of the time that waits must take
@@ -33,6 +34,7 @@ type learner struct {
 	blame   blame
 	ceiling ceiling
 	pace    pace
+	window  window
 	trial   trial
 }
 
@@ -56,12 +58,13 @@ func newLearner(now time.Duration, min int) *learner { return &learner{min: min,
 func (l *learner) stale(now time.Duration) bool { return now > max(l.last, l.run.start)+memory }
 
 func (l *learner) limiting(now time.Duration) bool {
-	return l.ceiling.limit > 0 || l.pace.perSecond(now) > 0 || l.run.start > now
+	return l.ceiling.limit > 0 || l.window.perSecond > 0 || l.pace.perSecond(now) > 0 || l.run.start > now
 }
 
 func (l *learner) sent(s Stamp) {
 	l.recent[s.seq%fairSample] = s.At
 	l.pace.sent(s.At)
+	l.window.left(s.At)
 }
 
 func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Given) {
@@ -86,9 +89,10 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 		source = bare
 	}
 	if o.seq <= l.run.after && (o.Wait > 0 || l.active[source]) {
+		l.window.follow()
 		l.run.start = max(l.run.start, now+o.Wait)
 		if o.Kind != TimedOut {
-			l.ceiling.follow(o.InFlight, l.min)
+			l.ceiling.follow(l.min)
 		}
 		return
 	}
@@ -108,7 +112,7 @@ func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uin
 	sent, length := int(o.seq-l.run.after), o.At-l.run.start
 	switch {
 	case l.active[source] && !noise.known():
-		return o.Wait > 0 || sent >= fairSample || l.run.refused >= fairRefusals || l.ceiling.probedBy(o.Stamp)
+		return o.Wait > 0 || sent >= fairSample || l.run.refused >= min(fairRefusals, sent-l.run.refused+2) || l.ceiling.probedBy(o.Stamp)
 
 	case o.Wait > 0 && !noise.known():
 		// Each of these is dear, so the second counts, unless the rate was given.
@@ -150,49 +154,49 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	l.active[source] = true
 	resume, age := now+o.Wait, now+o.Wait-l.born
 
+	s, accepted := l.sample(o, latest, l.noise[source].share), int(latest-l.run.after)-l.run.refused
+	match := s.match(l.trial.last)
+	if match == sameWindow {
+		l.ceiling, l.pace, l.trial, l.window = ceiling{}, pace{}, trial{}, window{perSecond: s.low()}
+	}
+	if o.Wait > 0 && l.window.perSecond > 0 && l.window.refused(now, o, s, accepted) {
+		return
+	}
+	l.window = window{}
+
+	// After a pause the level climbs until it is refused, whatever the limit. So where
+	// refusals are dear, the concurrency is not blamed again unless its last cut worked.
+	failed := o.Wait > 0 && l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
 	measured := o.seq > l.run.after
-	if o.level > l.min && (l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)) || !measured) {
-		l.ceiling.cut(o, l.min, latest, resume+patience(o.Wait, age))
+	if o.level > l.min && (l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)) && !failed || !measured) {
+		l.ceiling.cut(now, o, l.min, latest, resume+patience(o.Wait, age))
 		return
 	}
 	if !measured {
 		return
 	}
-	s := l.sample(o, latest, l.noise[source].share)
 	if l.trial.useless(s) {
 		l.noise[source].learn(l.trial.share())
 		l.active, l.ceiling, l.pace = [2]bool{}, ceiling{}, pace{}
 		return
 	}
 	l.ceiling = ceiling{}
-	l.pace.cut(resume, s, l.trial.margin(), o.Wait, age, given.PerSecond)
+	l.pace.cut(resume, s, match == sameRate, l.trial.aim(), age, given.PerSecond)
 }
-
-// A sample is what one run shows of the host's rate.
-type sample struct {
-	sent, accepted float64
-	seconds        float64 // its length, and the wait that it earned
-	offered        float64 // the pace at its end, a second
-}
-
-// goodput is a lower bound on the limit, give or take one request.
-func (s sample) goodput(error float64) float64 { return max(0, s.accepted+error) / s.seconds }
 
 // sample measures the run that o ends, from send time to send time: with the
 // refusal's own round trip in it, a short run would read low.
 func (l *learner) sample(o Outcome, latest uint64, noise float64) sample {
-	s := sample{sent: float64(o.seq - l.run.after)}
+	s := sample{sent: float64(max(o.seq, l.run.after) - l.run.after), wait: o.Wait}
 	s.accepted = min(s.sent, max(0, s.sent-float64(l.run.refused))/(1-noise))
-	length := max(o.At-l.run.start, time.Millisecond)
-	s.seconds = (length + o.Wait).Seconds()
-
-	s.offered = s.sent / length.Seconds()
-	if n := min(latest-l.run.after, fairSample) - 1; n > 0 {
+	s.length = max(o.At-l.run.start, time.Millisecond)
+	s.offered = s.sent / s.length.Seconds()
+	if n := min(max(latest-l.run.after, 1), fairSample) - 1; n > 0 {
 		span := l.recent[latest%fairSample] - l.recent[(latest-n)%fairSample]
 		s.offered = max(s.offered, float64(n)/max(span, time.Microsecond).Seconds())
 	}
 	if paced := l.pace.perSecond(o.At); paced > 0 {
-		s.offered = min(s.offered, paced)
+		s.offered, s.lasted = min(s.offered, paced), s.length >= l.pace.horizon/2
 	}
 	return s
 }

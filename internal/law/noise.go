@@ -22,7 +22,7 @@ const (
 // Page's cumulative sum test, between the known share and one with higher odds.
 type noise struct {
 	share float64 // shown by a trial to ignore load; 0 if there was none
-	floor float64 // below this, the noise has gone
+	clean float64 // successes in a row
 	score float64
 }
 
@@ -30,8 +30,7 @@ func (n *noise) known() bool { return n.share > 0 }
 
 // learn records that share of requests are refused whatever the load.
 func (n *noise) learn(share float64) {
-	share = min(share, maxNoise)
-	*n = noise{share: share, floor: share / 8}
+	*n = noise{share: min(share, maxNoise)}
 }
 
 // shares returns the chance of a refusal without and with a real limit.
@@ -49,8 +48,12 @@ func (n *noise) succeeded() {
 		quiet, loaded := n.shares()
 		n.score = max(0, n.score+math.Log((1-loaded)/(1-quiet)))
 	}
-	if n.share -= n.drift() * n.share; n.share < n.floor {
-		*n = noise{}
+	if n.known() {
+		n.clean++
+		n.share -= n.drift() * n.share
+		if -n.clean*math.Log(1-n.share) > strongEvidence { // too long a calm for chance
+			*n = noise{}
+		}
 	}
 }
 
@@ -61,7 +64,7 @@ func (n *noise) drift() float64 { return min(noiseDrift, n.share/20) }
 // be a plain failure, and so needs more company.
 func (n *noise) refused(doubtful bool) bool {
 	quiet, loaded := n.shares()
-	n.score += math.Log(loaded / quiet)
+	n.score, n.clean = n.score+math.Log(loaded/quiet), 0
 	n.share = min(maxNoise, n.share+n.drift()*(1-n.share))
 	needed := someEvidence
 	if doubtful || n.known() {

@@ -70,7 +70,7 @@ func (d *outage) observe(now time.Duration, o Outcome) {
 		if probe {
 			d.Unreachable = o.Kind == Unreachable
 			d.gap = min(2*d.gap, longestGap)
-		} else if !d.Down && d.completesRun(o.seq) {
+		} else if !d.Down && !d.ownFault(o) && d.completesRun(o.seq) {
 			d.Outage = Outage{Down: true, Unreachable: o.Kind == Unreachable, Since: now, ProbeAt: now + firstGap}
 			d.began, d.gap = d.newest, firstGap
 		}
@@ -78,6 +78,12 @@ func (d *outage) observe(now time.Duration, o Outcome) {
 	if probe {
 		d.probe, d.ProbeAt = 0, now+d.gap
 	}
+}
+
+// ownFault reports a request that goes on failing though others have been served
+// since it first did, as a broken page will.
+func (d *outage) ownFault(o Outcome) bool {
+	return o.Kind == Failed && o.First.seq != 0 && o.First.seq < d.alive
 }
 
 // completesRun records a failure, and reports whether the host is down.

@@ -13,7 +13,7 @@ const (
 
 	// The limit is tried again after so many requests, or so many times the wait
 	// that a refusal earns, so as rarely as a refusal is dear; but within longest.
-	probeRequests, probeWaits, longest = 300, 100, 2 * time.Minute
+	probeRequests, probeWaits, longest = 300, 50, 2 * time.Minute
 	// thinEvidence times as long as refusals have been coming is the most that they are believed for.
 	thinEvidence = 4
 
@@ -63,18 +63,24 @@ func (p *pace) sent(now time.Duration) {
 	}
 }
 
-// cut takes the rate to margin under the middle of what s brackets.
-func (p *pace) cut(resume time.Duration, s sample, margin float64, wait, age time.Duration, given float64) {
-	low, high := s.goodput(0.5), s.offered
-	if p.perSecond(resume) == 0 || p.trimmed {
-		high = min(high, maxBracket*low) // an unpaced crowd leaves at any speed
+// cut takes the rate to the share aim of the middle of what s brackets.
+// If exact, its goodput is known to be the limit itself.
+func (p *pace) cut(resume time.Duration, s sample, exact bool, aim float64, age time.Duration, given float64) {
+	low, high := s.low(), s.offered
+	if exact {
+		high = min(high, s.high())
+	} else if p.perSecond(resume) == 0 || p.trimmed {
+		high = min(high, maxBracket*max(s.accepted, 0.5)/(s.length+s.wait).Seconds()) // an unpaced crowd leaves at any speed
 	}
 	low = min(max(low, high/maxBracket), high)
-	base := max(slowest, (1-margin)*math.Sqrt(low*high))
+	base := max(slowest, aim*math.Sqrt(low*high))
 
 	gap := time.Duration(float64(time.Second) / base)
-	horizon := max(min(probeRequests*gap, thinEvidence*age, longest), patience(wait, age), min(fairSample*gap, longest))
-	*p = pace{base: base, depth: max(0, math.Log(high/base)), most: given, from: resume, horizon: max(horizon, time.Millisecond), next: p.next}
+	horizon := max(min(probeRequests*gap, thinEvidence*age), patience(s.wait, age), fairSample*gap)
+	*p = pace{
+		base: base, depth: max(0, math.Log(high/base)), most: given,
+		from: resume, horizon: min(max(horizon, time.Millisecond), longest), next: p.next,
+	}
 }
 
 // trim takes a little off a given rate, and no more however often it is called.
