@@ -1,0 +1,42 @@
+package sdk
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/hashicorp/go-retryablehttp"
+	"github.com/stripe/stripe-go/v85"
+
+	"github.com/polite/polite"
+)
+
+// StripeConfig holds an account to rate. Stripe sends no quota headers to follow.
+func StripeConfig(rate polite.Rate) polite.Config {
+	return polite.Config{
+		Rate:     rate,
+		Classify: classifyStripe,
+		Retry:    polite.Retry{Check: retryablehttp.DefaultRetryPolicy}, // any 429, throttle or not
+	}
+}
+
+func classifyStripe(resp *http.Response, body []byte, v polite.Verdict) polite.Verdict {
+	var answer struct {
+		Error struct{ Code stripe.ErrorCode }
+	}
+	if json.Unmarshal(body, &answer) == nil && answer.Error.Code == stripe.ErrorCodeLockTimeout {
+		v.Throttled = false // one object is busy: retry, but do not slow the others
+	}
+	// With the SDK's retries off, nobody else would heed this.
+	if resp.Header.Get("Stripe-Should-Retry") == "false" && !v.Throttled {
+		v.Final = true
+	}
+	return v
+}
+
+// Stripe returns a client whose requests go through t. The SDK gives a write an
+// Idempotency-Key, so t retries it after a 5xx as well as after a throttle.
+func Stripe(t *polite.Transport, key string, backend stripe.BackendConfig) *stripe.Client {
+	backend.HTTPClient = t.Client()
+	backend.MaxNetworkRetries = stripe.Int64(0) // no header or error can stop them
+	return stripe.NewClient(key, stripe.WithBackends(stripe.NewBackendsWithConfig(&backend)))
+}
