@@ -59,6 +59,11 @@ func (f *fleet) ask(a *attempt) (wait gate.Wait, granted bool, err error) {
 	}
 	switch {
 	case grant.OK:
+		// Holding the others back for less than a timer can measure would cost a
+		// high rate more than the wait itself.
+		if grant.Wait <= timerSlack {
+			wait.Until = now
+		}
 		t.scheduler.Confirm(now, ticket, wait)
 	case grant.Gate == GatePause && grant.Wait > 0: // from here on it is a pause like our own
 		t.scheduler.Pause(now, a.scope(grant.Shared), wait.Until)
