@@ -56,12 +56,18 @@ func newClaim(prefix string, c polite.Claim, rateCost int, budgetCosts []int) *c
 	return cl
 }
 
+// maxCharge, in spans of Per, bounds how long one wrong usage report stops a fleet.
+const maxCharge = 10
+
 func (sc *scope) add(tag string, gate polite.Gate, r polite.Rate, cost int) {
 	if r.N <= 0 || r.Per <= 0 {
 		return
 	}
 	if r.Burst == 1 {
 		r.Burst = 0
+	}
+	if cost/maxCharge >= r.N {
+		cost = maxCharge * r.N
 	}
 	sc.meters = append(sc.meters, meter{key: sc.prefix + tag, tag: tag, gate: gate, rate: r, cost: cost})
 }

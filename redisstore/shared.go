@@ -72,9 +72,6 @@ func (s *Store) reportShared(cl *claim, rc receipt, freed *lease, r polite.Repor
 	s.share.learn(cl, reply, now)
 }
 
-// maxCount is the largest integer that Lua holds exactly.
-const maxCount = 1 << 53
-
 // scopesLocked begins a call with what scope.lua reads.
 func (s *Store) scopesLocked(cl *claim, now time.Time) call {
 	c := call{keys: make([]string, 0, 8), args: make([]any, 0, 32)}
@@ -85,8 +82,7 @@ func (s *Store) scopesLocked(cl *claim, now time.Time) call {
 		for _, m := range sc.meters {
 			debt, owed := s.share.recall(m, now)
 			c.keys = append(c.keys, m.key)
-			c.add(m.tag, m.rate.N, max(m.rate.Per.Microseconds(), 1), m.rate.Burst,
-				min(int64(m.cost), maxCount), debt.Microseconds(), owed)
+			c.add(m.tag, m.rate.N, max(m.rate.Per.Microseconds(), 1), m.rate.Burst, m.cost, debt.Microseconds(), owed)
 		}
 	}
 	return c

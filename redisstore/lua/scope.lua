@@ -38,7 +38,7 @@ local function answer(reply)
     for _, m in ipairs(s.meters) do
       meter_save(m)
       reply[#reply + 1] = max(meter_clear(m) - now, 0)
-      reply[#reply + 1] = max(m.n - m.used, 0)
+      reply[#reply + 1] = max(min(m.n - m.used, 2 ^ 53), 0)
     end
   end
   return reply

@@ -1,0 +1,147 @@
+package redisstore
+
+import (
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+)
+
+func TestRivalsShareEvenly(t *testing.T) {
+	perHost := polite.Claim{Host: "h", Shared: polite.Limits{Rate: polite.PerSecond(1000)}, PerHost: polite.Limits{Rate: polite.PerSecond(100)}}
+	for name, tt := range map[string]struct {
+		claim       polite.Claim
+		rivals      int
+		run         time.Duration
+		total       int
+		callsAGrant float64
+	}{
+		"by reservation": {rateClaim(polite.PerSecond(200)), 4, time.Second / 2, 100, 1},
+		"a long line":    {rateClaim(polite.PerSecond(100)), 20, time.Second, 100, 2.5},
+		"a slow rate":    {rateClaim(polite.PerSecond(5)), 4, 8 * time.Second, 40, 4},
+		"one host":       {perHost, 4, time.Second, 100, 2.5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			var rivals []*rival
+			for range tt.rivals {
+				rivals = append(rivals, &rival{store: b.store(), claim: tt.claim})
+			}
+			b.contend(tt.run, rivals...)
+			total := 0
+			for i, r := range rivals {
+				total += len(r.spends)
+				if got, want := len(r.spends), tt.total/tt.rivals; got < want-1 || got > want+2 {
+					t.Errorf("process %d sent %d, want about %d", i, got, want)
+				}
+			}
+			if total < tt.total {
+				t.Errorf("%d were sent, want %d", total, tt.total)
+			}
+			if got := float64(b.calls.Load()) / float64(total); got > tt.callsAGrant {
+				t.Errorf("%.1f calls for each grant, want at most %v", got, tt.callsAGrant)
+			}
+		})
+	}
+}
+
+func TestCostsDoNotDecideTurns(t *testing.T) {
+	for name, r := range map[string]polite.Rate{
+		"even":  polite.PerSecond(100),
+		"burst": {N: 100, Per: time.Second, Burst: 100},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			small := &rival{store: b.store(), claim: budgetClaim(r, 5)}
+			large := &rival{store: b.store(), claim: budgetClaim(r, 80), next: 100 * time.Millisecond}
+			b.contend(6*time.Second, small, large)
+			if s, l := len(small.spends), len(large.spends); s < 4 || l < 4 {
+				t.Errorf("%d small and %d large requests went, want 4 or more of each", s, l)
+			}
+		})
+	}
+}
+
+func TestDepartedProcessLosesItsPlace(t *testing.T) {
+	b, c := newBench(t), rateClaim(polite.Rate{N: 1, Per: 5 * time.Second})
+	s := b.store()
+	granted(t, s, c)
+	b.sleep(4900 * time.Millisecond)
+	refused(t, b.store(), c, polite.GateRate)
+	b.wait(s, c)
+	if got := b.now(); got > 5500*time.Millisecond {
+		t.Errorf("the turn at 5s was taken at %v", got)
+	}
+}
+
+func TestSleeperHoldsBackOnlyWhatItNeeds(t *testing.T) {
+	b, c := newBench(t), rateClaim(polite.Rate{N: 10, Per: time.Minute, Burst: 10})
+	s, sleeper := b.store(), b.store()
+	b.burst(s, c)
+	b.sleep(time.Minute - 100*time.Millisecond)
+	refused(t, sleeper, c, polite.GateRate)
+	b.sleep(100 * time.Millisecond)
+	if got := b.burst(s, c); got != 9 {
+		t.Errorf("%d went, want all 10 but the sleeper's", got)
+	}
+	granted(t, sleeper, c)
+}
+
+func TestSlotsCountWeightsAndHosts(t *testing.T) {
+	b := newBench(t)
+	s := b.store()
+	claim := func(host string, weight int) polite.Claim {
+		return polite.Claim{Host: host, Weight: weight, Shared: polite.Limits{Workers: 5}, PerHost: polite.Limits{Workers: 3}}
+	}
+	g := granted(t, s, claim("a", 3))
+	if refused(t, b.store(), claim("a", 1), polite.GateWorkers).Shared {
+		t.Error("a full host is said to hold all hosts")
+	}
+	granted(t, s, claim("b", 2))
+	if !refused(t, s, claim("c", 1), polite.GateWorkers).Shared {
+		t.Error("the shared slots are said to hold one host")
+	}
+	done(s, claim("a", 3), g)
+	granted(t, s, claim("c", 3))
+}
+
+func TestFreedSlotGoesToTheProcessWithFewer(t *testing.T) {
+	b, c := newBench(t), slotClaim(2, 1)
+	busy, quiet := b.store(), b.store()
+	first, second := granted(t, busy, c), granted(t, busy, c)
+	refused(t, quiet, c, polite.GateWorkers)
+	b.sleep(60 * time.Millisecond)
+	done(busy, c, first)
+	refused(t, busy, c, polite.GateWorkers)
+	granted(t, quiet, c)
+
+	// Now they are level, and each may reuse its own slot without a handover.
+	b.sleep(200 * time.Millisecond)
+	refused(t, quiet, c, polite.GateWorkers)
+	b.sleep(60 * time.Millisecond)
+	done(busy, c, second)
+	granted(t, busy, c)
+}
+
+func TestWaitForSlotsBacksOff(t *testing.T) {
+	b, c := newBench(t), slotClaim(1, 1)
+	granted(t, b.store(), c)
+	b.contend(5*time.Second, &rival{store: b.store(), claim: c})
+	if got := b.calls.Load(); got > 80 {
+		t.Errorf("%d calls in five seconds", got)
+	}
+}
+
+func TestLateReleaseFreesNothing(t *testing.T) {
+	b, c := newBench(t), slotClaim(1, 1)
+	late, s := b.store(), b.store()
+	g := granted(t, late, c)
+	late.keeper.Stop()
+	b.sleep(defaultLease - time.Millisecond)
+	refused(t, s, c, polite.GateWorkers)
+	b.sleep(time.Millisecond)
+	granted(t, s, c)
+	done(late, c, g)
+	done(late, c, g)
+	refused(t, s, c, polite.GateWorkers)
+}
