@@ -1,0 +1,92 @@
+package arena
+
+import (
+	"context"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/go-redis/redis_rate/v10"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/internal/redisserver"
+	"github.com/polite/polite/redisstore"
+)
+
+// BenchmarkRedis counts admissions on one server, under limits that never bind.
+// The clients share its machine, so it also reports the server's own processor
+// time for each: that is what bounds a fleet.
+func BenchmarkRedis(b *testing.B) {
+	program, err := exec.LookPath("redis-server")
+	if err != nil {
+		b.Skip(err)
+	}
+	server, err := redisserver.Start(program)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr})
+	defer client.Close()
+
+	const plenty = 1_000_000
+	ctx := context.Background()
+	store := func(l polite.Limits) func() (bool, error) {
+		s, err := redisstore.New(client, redisstore.Options{Name: "bench", Refuse: true, Timeout: time.Minute})
+		if err != nil {
+			b.Fatal(err)
+		}
+		claim := polite.Claim{Host: "h", Shared: l, Weight: 1, Costs: []int{1}[:len(l.Budgets)]}
+		return func() (bool, error) {
+			g, err := s.Admit(ctx, claim)
+			s.Report(polite.Report{Claim: claim, Lease: g.Lease, Done: true})
+			return g.OK, err
+		}
+	}
+	limiter, rate := redis_rate.NewLimiter(client), polite.PerSecond(plenty)
+	for _, c := range []struct {
+		name  string
+		admit func() (bool, error)
+	}{
+		{"redis_rate", func() (bool, error) {
+			r, err := limiter.Allow(ctx, "bench", redis_rate.PerSecond(plenty))
+			return err == nil && r.Allowed == 1, err
+		}},
+		{"rate", store(polite.Limits{Rate: rate})},
+		{"rate+budget", store(polite.Limits{Rate: rate, Budgets: []polite.Budget{{Name: "tokens", Rate: rate}}})},
+		{"rate+workers", store(polite.Limits{Rate: rate, Workers: plenty})},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			before := serverTime(b, client)
+			b.SetParallelism(8)
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					if ok, err := c.admit(); !ok {
+						b.Errorf("not admitted: %v", err)
+						return
+					}
+				}
+			})
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "admissions/s")
+			b.ReportMetric((serverTime(b, client)-before)*1e6/float64(b.N), "server-µs/op")
+		})
+	}
+}
+
+var usedCPU = regexp.MustCompile(`used_cpu_(?:sys|user):([\d.]+)`)
+
+// serverTime returns the seconds of processor time that the server has used.
+func serverTime(b *testing.B, client *redis.Client) (total float64) {
+	info, err := client.Info(context.Background(), "cpu").Result()
+	if err != nil {
+		b.Fatal(err)
+	}
+	for _, m := range usedCPU.FindAllStringSubmatch(info, -1) {
+		seconds, _ := strconv.ParseFloat(m[1], 64)
+		total += seconds
+	}
+	return total
+}
