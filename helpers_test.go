@@ -279,7 +279,13 @@ func wantStatus(t *testing.T, status int, results ...result) {
 }
 
 // wantRefusal checks that a call was refused for reason, after the given time.
-func wantRefusal(t *testing.T, r result, reason error, after time.Duration) *polite.Error {
+func wantRefusal(t *testing.T, r result, reason error, after time.Duration) {
+	t.Helper()
+	_ = refusal(t, r, reason, after)
+}
+
+// refusal is wantRefusal, for a test that goes on to look at the error.
+func refusal(t *testing.T, r result, reason error, after time.Duration) *polite.Error {
 	t.Helper()
 	e, ok := errors.AsType[*polite.Error](r.err)
 	if !ok || !errors.Is(e, reason) {
@@ -296,7 +302,7 @@ func wantMention(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("error %q does not mention %q", err, part)
+			t.Errorf("no mention of %q in the error: %v", part, err)
 		}
 	}
 }
