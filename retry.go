@@ -103,7 +103,7 @@ func (r *retry) try(a *attempt) (*http.Response, error) {
 // Retry.Check may replace an error, but not a response.
 func (r *retry) decide(a *attempt, resp *http.Response, err *error) (wait time.Duration, again bool) {
 	check := r.t.config.Retry.Check
-	if check == nil && a.kind == law.Success && !a.verdict.Final || abandoned(a.Context) {
+	if check == nil && resp != nil && resp.StatusCode < http.StatusBadRequest || abandoned(a.Context) {
 		return 0, false
 	}
 	panicking := true

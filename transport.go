@@ -91,7 +91,11 @@ func (c *chain) RoundTrip(req *http.Request) (*http.Response, error) {
 	// A request that comes back to t from below already has its slot, and would
 	// deadlock waiting for a second.
 	if outer, ok := req.Context().Value(c.t).(*attempt); ok && outer.sending.Load() {
-		outer.reenter()
+		switch c.base.(type) {
+		case *Transport, *chain: // it has further to go
+		default:
+			outer.reenter()
+		}
 		return c.base.RoundTrip(req)
 	}
 	return c.top.RoundTrip(req)

@@ -24,7 +24,8 @@ type Host struct {
 	lanes  []*lane // main first
 	routes quota.Routes
 	turns  turns
-	flying list // the granted tickets, oldest first
+	waited Cause // what its callers last spent time waiting for
+	flying list  // the granted tickets, oldest first
 
 	line  place // in Scheduler.line, while its next ticket waits only for shared limits
 	alarm place // in Scheduler.alarms, while it waits for a time

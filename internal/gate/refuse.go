@@ -75,13 +75,14 @@ func (s *Scheduler) screenBacklog(now time.Duration, t *Ticket) {
 	if o := t.Host.Law; o != nil && o.Outage(now).Down && !o.Outage(now).Probing {
 		w.extend(o.Outage(now).ProbeAt, Outage, false, "")
 	}
+	resume := max(now, s.Held(now, t).Until)
 	for _, c := range scopes {
 		if c.rate != nil {
-			w.extend(c.rate.ReadyAfter(now, ahead, 1)-s.Slack, Rate, c.shared, "")
+			w.extend(c.rate.ReadyAfter(now, resume, ahead, 1)-s.Slack, Rate, c.shared, "")
 		}
 		for i, cost := range c.costs(t.Price.Costs) {
 			if m := c.budgets[i]; cost > 0 {
-				w.extend(m.ReadyAfter(now, c.costs(totals)[i]-cost, cost)-s.Slack, Budget, c.shared, m.Name)
+				w.extend(m.ReadyAfter(now, resume, c.costs(totals)[i]-cost, cost)-s.Slack, Budget, c.shared, m.Name)
 			}
 		}
 	}

@@ -233,7 +233,7 @@ func (s *Scheduler) WaitingFor(h *Host) Cause {
 // Count brings the Tally of h, or the shared one if h is nil, up to now.
 func (s *Scheduler) Count(now time.Duration, h *Host) {
 	if h != nil && h.Queued > 0 && now > h.counted {
-		h.InLine = h.line.index != 0
+		h.InLine, h.waited = h.line.index != 0, s.WaitingFor(h)
 	}
 	s.scope(h).count(now, s.WaitingFor(h))
 }
@@ -260,7 +260,7 @@ func (s *Scheduler) dequeue(now time.Duration, t *Ticket, to State) {
 	if h.Queued == 0 {
 		s.busy.remove(&h.busy)
 	}
-	t.State, t.Cause = to, s.WaitingFor(h)
+	t.State, t.Cause = to, h.waited
 	t.lane.remove(t)
 	t.wake()
 }

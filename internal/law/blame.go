@@ -10,9 +10,9 @@ const (
 	rareLevel, rareProbe = 0.03, 0.1
 	// A cap is taken as shown when refusals rank this high among successes on average,
 	// and dropped when they rank this low. Under a rate they rank anywhere.
-	capShown, capDoubted = 0.2, 0.55
-	// rankWeight averages over the last few episodes.
-	rankWeight = 0.3
+	capShown, capDoubted = 0.22, 0.55
+	// rankWeight averages over the last few refusals.
+	rankWeight = 0.25
 	// coarse is the level under which one slot is too large a step to stand in for a rate.
 	coarse = 8
 )
@@ -23,6 +23,7 @@ const (
 type blame struct {
 	levels [history]uint16
 	n      int
+	since  int     // n when the rate was last cut
 	lean   float64 // how far above the middle refusals have ranked
 	capped bool
 }
@@ -32,24 +33,35 @@ func (b *blame) succeeded(level int) {
 	b.n++
 }
 
-// concurrency reports whether a refusal at level is better put down to a cap.
-func (b *blame) concurrency(level int, probe bool) bool {
-	var above, equal float64
-	known := b.levels[:min(b.n, history)]
-	for _, l := range known {
-		if int(l) > level {
-			above++
-		} else if int(l) == level {
-			equal++
+// shares returns the shares of the last n successes that left above level, and at it.
+func (b *blame) shares(level, n int) (above, equal float64) {
+	n = min(n, b.n, history)
+	for i := b.n - n; i < b.n; i++ {
+		if l := int(b.levels[i%history]); l > level {
+			above += 1 / float64(n)
+		} else if l == level {
+			equal += 1 / float64(n)
 		}
 	}
-	n := float64(max(len(known), 1))
-	rank := (above + equal/2) / n // 0 is the top
-	if len(known) >= fairSample {
-		b.lean += rankWeight * (0.5 - rank - b.lean)
+	return above, equal
+}
+
+// refused ranks a refusal among the successes. Those from before the rate was
+// cut left at higher levels, so as few of them are used as will do.
+func (b *blame) refused(level int) {
+	if b.n < fairSample/2 {
+		return
 	}
-	mean := 0.5 - b.lean
+	above, equal := b.shares(level, max(b.n-b.since, fairSample/2))
+	b.lean += rankWeight * (0.5 - (above + equal/2) - b.lean)
+	mean := 0.5 - b.lean // 0 is the top
 	b.capped = mean < capShown || b.capped && level >= coarse && mean < capDoubted
-	reached := (above + equal) / n
-	return b.capped || reached < rareLevel || probe && reached < rareProbe
+}
+
+func (b *blame) rateCut() { b.since = b.n }
+
+// concurrency reports whether a refusal at level is better put down to a cap.
+func (b *blame) concurrency(level int, probe bool) bool {
+	above, equal := b.shares(level, history)
+	return b.capped || above+equal < rareLevel || probe && above+equal < rareProbe
 }

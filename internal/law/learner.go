@@ -58,13 +58,15 @@ func newLearner(now time.Duration, min int) *learner { return &learner{min: min,
 func (l *learner) stale(now time.Duration) bool { return now > max(l.last, l.run.start)+memory }
 
 func (l *learner) limiting(now time.Duration) bool {
-	return l.ceiling.limit > 0 || l.window.perSecond > 0 || l.pace.perSecond(now) > 0 || l.run.start > now
+	return l.ceiling.limit > 0 || l.window.length > 0 || l.pace.perSecond(now) > 0 || l.run.start > now
 }
 
 func (l *learner) sent(s Stamp) {
 	l.recent[s.seq%fairSample] = s.At
 	l.pace.sent(s.At)
-	l.window.left(s.At)
+	if l.window.left(s.At) {
+		l.pace = pace{}
+	}
 }
 
 func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Given) {
@@ -98,6 +100,7 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 	}
 	if o.seq > l.run.after {
 		l.run.refused++
+		l.blame.refused(o.level)
 	}
 	if l.convinced(now, o, source, latest, given) {
 		l.decide(now, o, source, latest, given)
@@ -109,6 +112,7 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 // convinced reports whether the refusals so far call for a decision.
 func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uint64, given Given) bool {
 	noise := &l.noise[source]
+	noise.expire(now)
 	sent, length := int(o.seq-l.run.after), o.At-l.run.start
 	switch {
 	case l.active[source] && !noise.known():
@@ -155,14 +159,20 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	resume, age := now+o.Wait, now+o.Wait-l.born
 
 	s, accepted := l.sample(o, latest, l.noise[source].share), int(latest-l.run.after)-l.run.refused
+	if s.echoes(l.trial.last) {
+		s = l.trial.last.then(s)
+	}
 	match := s.match(l.trial.last)
-	if match == sameWindow {
-		l.ceiling, l.pace, l.trial, l.window = ceiling{}, pace{}, trial{}, window{perSecond: s.low()}
+	if match == sameWindow && !l.window.failed {
+		l.ceiling, l.trial, l.window = ceiling{}, trial{}, window{length: s.length + s.wait, perSecond: s.offered}
 	}
-	if o.Wait > 0 && l.window.perSecond > 0 && l.window.refused(now, o, s, accepted) {
-		return
+	if l.window.length > 0 {
+		var holds bool
+		if s, holds = l.window.refused(now, o, s, accepted); holds {
+			l.pace = pace{base: l.window.perSecond, from: resume, horizon: l.window.length}
+			return
+		}
 	}
-	l.window = window{}
 
 	// After a pause the level climbs until it is refused, whatever the limit. So where
 	// refusals are dear, the concurrency is not blamed again unless its last cut worked.
@@ -176,12 +186,14 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 		return
 	}
 	if l.trial.useless(s) {
-		l.noise[source].learn(l.trial.share())
+		l.noise[source].learn(now, l.trial.share())
 		l.active, l.ceiling, l.pace = [2]bool{}, ceiling{}, pace{}
 		return
 	}
 	l.ceiling = ceiling{}
-	l.pace.cut(resume, s, match == sameRate, l.trial.aim(), age, given.PerSecond)
+	l.blame.rateCut()
+	// A run that was refused again and again left nothing unused.
+	l.pace.cut(resume, s, match != differs || l.run.refused >= fairRefusals && s.accepted > 0, l.trial.aim(), age, given.PerSecond)
 }
 
 // sample measures the run that o ends, from send time to send time: with the

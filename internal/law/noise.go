@@ -1,6 +1,9 @@
 package law
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// usualNoise is the share of refusals put down to chance on any host.
@@ -22,6 +25,7 @@ const (
 // Page's cumulative sum test, between the known share and one with higher odds.
 type noise struct {
 	share float64 // shown by a trial to ignore load; 0 if there was none
+	until time.Duration
 	clean float64 // successes in a row
 	score float64
 }
@@ -29,8 +33,15 @@ type noise struct {
 func (n *noise) known() bool { return n.share > 0 }
 
 // learn records that share of requests are refused whatever the load.
-func (n *noise) learn(share float64) {
-	*n = noise{share: min(share, maxNoise)}
+func (n *noise) learn(now time.Duration, share float64) {
+	*n = noise{share: min(share, maxNoise), until: now + memory}
+}
+
+// expire has the noise put on trial again now and then, in case it hides a limit.
+func (n *noise) expire(now time.Duration) {
+	if n.known() && now > n.until {
+		*n = noise{}
+	}
 }
 
 // shares returns the chance of a refusal without and with a real limit.

@@ -25,6 +25,21 @@ func (s sample) low() float64 {
 	return s.accepted / max(s.length+s.wait, time.Millisecond).Seconds()
 }
 
+// then returns s and the run after it as one.
+func (s sample) then(next sample) sample {
+	next.sent += s.sent
+	next.accepted += s.accepted
+	next.length += s.length + s.wait
+	return next
+}
+
+// echoes reports whether s is the tail of an episode that the run before it began,
+// as when a sliding window is still full of that run. Alone it would read far too low.
+func (s sample) echoes(before sample) bool {
+	const fraction = 0.25
+	return s.wait > 0 && s.wait <= time.Second && !before.lasted && s.accepted < fraction*before.accepted
+}
+
 // below reports whether s surely got less through than other.
 func (s sample) below(other sample) bool {
 	// Two waits are rounded alike, so only the counts are in doubt.

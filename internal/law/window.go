@@ -12,48 +12,60 @@ const (
 	edgeSteps = 2
 	// lastStep past the edge, the count no longer holds anything back.
 	lastStep = 32
-	// A window is doubted when so many runs get less than this share of its goodput through.
-	windowRuns, windowFallen = 4, 0.6
+
+	// A window is reviewed after so many of its lengths. It fails if it has had more
+	// refusals than both a few for each and a small share.
+	reviewAfter, fewRefusals, smallShare = 2, 3, 0.01
 )
 
 // A window is a limit of so many requests, and then a wait for the window to end.
-// That wait loses nothing, so there is no call to pace: the count is spent freely,
-// and then one request goes to fetch the wait. If it is accepted instead, the steps
-// quicken and soon end.
+// That wait loses nothing, so there is no call to go any slower. The count is spent at
+// the same pace each time, which suits a window that slides too, and then one request
+// goes to fetch the wait. If it is accepted instead, the steps quicken and soon end.
 type window struct {
-	perSecond float64 // its goodput when it was found; 0: none
-	total     sample  // of the latest runs
-	runs      int
+	length    time.Duration // 0: none has been found
+	perSecond float64
+	failed    bool   // and none is looked for again
+	total     sample // since the last review
 
-	count int
-	sent  int
-	step  time.Duration
-	next  time.Duration // when the next request may leave
+	count, sent int
+	most        int // the highest count seen
+	step        time.Duration
+	next        time.Duration // when the next request may leave
 }
 
-// refused takes in the run that o ended, and reports whether it is still a window.
-// One that slides refuses at odd counts, so only a fall in goodput disproves it.
-func (w *window) refused(now time.Duration, o Outcome, s sample, accepted int) bool {
-	w.total.accepted += s.accepted
-	w.total.length += s.length + s.wait
-	if w.runs++; w.runs == windowRuns {
-		if w.total.low() < windowFallen*w.perSecond {
-			return false
+// refused takes in the run that o ended, in which so many have not yet been refused.
+// If the window has failed, it returns false, and what it has seen since its last review.
+func (w *window) refused(now time.Duration, o Outcome, s sample, accepted int) (sample, bool) {
+	w.total = w.total.then(s)
+	if lengths := float64(w.total.length+w.total.wait) / float64(w.length); lengths >= reviewAfter {
+		total := w.total
+		w.total = sample{}
+		if total.sent-total.accepted > max(fewRefusals*lengths, smallShare*total.sent) {
+			*w = window{failed: true}
+			return total, false
 		}
-		w.runs, w.total = 0, sample{}
 	}
+	w.most = max(w.most, accepted)
 	w.count, w.sent, w.next, w.step = accepted, 0, 0, edgeSteps*(now-o.At)
-	return true
+	return s, true
 }
 
-// follow takes in one more refusal from the window before.
-func (w *window) follow() { w.count = max(0, w.count-1) }
+// follow takes in one more refusal from the run before.
+func (w *window) follow() {
+	w.count = max(0, w.count-1)
+	if w.total.sent > 0 {
+		w.total.sent++
+	}
+}
 
-func (w *window) left(now time.Duration) {
+// left counts a request, and reports whether the limit now seems to have gone.
+func (w *window) left(now time.Duration) (gone bool) {
 	w.sent++
 	if past := w.sent - w.count; past > 0 && past < lastStep && w.count >= smallestWindow {
 		w.next = now + w.step/time.Duration(past)
 	}
+	return w.length > 0 && w.sent > w.most+lastStep
 }
 
 func sameCount(a, b float64) bool { return b >= smallestWindow && math.Abs(a-b) <= (1-alike)*b }

@@ -89,9 +89,10 @@ func (m *Meter) ReadyAt(now time.Duration, cost int, slack time.Duration) time.D
 	return at - slack
 }
 
-// ReadyAfter returns the earliest that cost could be spent if ahead went first.
-func (m *Meter) ReadyAfter(now time.Duration, ahead, cost int) time.Duration {
-	return max(m.ReadyAt(now, cost, 0), now+m.span(m.owed(now)+float64(ahead)-m.credit(cost)))
+// ReadyAfter returns the earliest that cost could be spent, if nothing is before
+// resume and ahead goes first.
+func (m *Meter) ReadyAfter(now, resume time.Duration, ahead, cost int) time.Duration {
+	return max(m.ReadyAt(now, cost, 0), resume+m.span(m.owed(resume)+float64(ahead)-m.credit(cost)))
 }
 
 // Spend charges n, whether or not the Meter is ready.

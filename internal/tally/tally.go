@@ -23,6 +23,7 @@ type Tally struct {
 	Latency Histogram
 
 	current, previous period
+	stoodAt           time.Duration // when somebody last waited
 }
 
 type period struct {
@@ -70,6 +71,7 @@ func (t *Tally) TimeOut(now time.Duration) { t.period(now).troubled[1]++ }
 // Wait counts the time from since to now, in which so many callers waited for cause.
 func (t *Tally) Wait(since, now time.Duration, cause, callers int) {
 	t.Waited[cause] += (now - since) * time.Duration(callers)
+	t.stoodAt = now
 	t.period(since).stood[cause] += float32((now - since).Seconds())
 }
 
@@ -87,6 +89,9 @@ func (t *Tally) Recent(now time.Duration) (r Recent) {
 	r.PerSecond = sent / seconds
 	r.Throttled = float64(a.troubled[0]+b.troubled[0]) / max(sent, 1)
 	r.TimedOut = float64(a.troubled[1]+b.troubled[1]) / max(sent, 1)
+	if now-t.stoodAt > 2*shortest {
+		return r // however long the period, those waits are over
+	}
 	for cause := range r.Stood {
 		r.Stood[cause] = float64(a.stood[cause]+b.stood[cause]) / seconds
 	}
