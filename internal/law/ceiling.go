@@ -12,6 +12,8 @@ const (
 	provingRounds = 4
 	// slowProbe forgives the debt where calls are too slow to pay it.
 	slowProbe = time.Minute
+	// finestStep: once a raise by one has held, the next is by at least one part in so many.
+	finestStep = 16
 	// unbounded is where a limit with no configured ceiling is dropped.
 	unbounded = 1 << 14
 )
@@ -73,7 +75,11 @@ func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int)
 		return
 	}
 	c.held, c.after, c.successes = c.limit, latest, 0
-	c.limit += 1 << max(0, c.raises-1)
+	if c.raises == 0 {
+		c.limit++
+	} else {
+		c.limit += max(1, c.limit/finestStep) << (c.raises - 1)
+	}
 	c.raises++
 	if c.limit >= lower(most, unbounded) {
 		*c = ceiling{}

@@ -10,6 +10,10 @@ const (
 	// sooner if hardly any of it has been accepted.
 	fairSample, fairRefusals = 16, 4
 
+	// Refusals are sparse if so many requests apart. Those at a concurrency that has
+	// held are let be: a slot fewer would cost more than they do.
+	sparse = 32
+
 	// worthLearning is the least share of the time that waits must take
 	// for a limit to be sought. Seeking one costs about as much.
 	worthLearning = 0.02
@@ -50,6 +54,7 @@ type run struct {
 	after   uint64        // the seq before its first
 	start   time.Duration // the decision, or the end of its wait
 	refused int
+	latest  uint64 // the seq of the latest to be refused
 	begun   bool
 }
 
@@ -76,7 +81,7 @@ func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Giv
 	l.blame.succeeded(s.level)
 	l.ceiling.succeeded(now, s, latest, given.Workers)
 	for i := range l.noise {
-		l.noise[i].succeeded()
+		l.noise[i].succeeded(now)
 	}
 }
 
@@ -112,13 +117,15 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 // convinced reports whether the refusals so far call for a decision.
 func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uint64, given Given) bool {
 	noise := &l.noise[source]
-	noise.expire(now)
 	sent, length := int(o.seq-l.run.after), o.At-l.run.start
 	switch {
-	case l.active[source] && !noise.known():
-		return o.Wait > 0 || sent >= fairSample || l.run.refused >= min(fairRefusals, sent-l.run.refused+2) || l.ceiling.probedBy(o.Stamp)
+	case l.active[source] && noise.share() == 0:
+		paired := l.run.latest != 0 && o.seq < l.run.latest+sparse
+		l.run.latest = o.seq
+		fair := sent >= fairSample || l.run.refused >= min(fairRefusals, sent-l.run.refused+2)
+		return o.Wait > 0 || fair && (paired || l.ceiling.limit == 0) || l.ceiling.probedBy(o.Stamp)
 
-	case o.Wait > 0 && !noise.known():
+	case o.Wait > 0 && noise.share() == 0:
 		// Each of these is dear, so the second counts, unless the rate was given.
 		convinced := l.run.begun && o.Wait.Seconds() > worthLearning*length.Seconds()
 		if given.Trusted {
@@ -158,13 +165,13 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	l.active[source] = true
 	resume, age := now+o.Wait, now+o.Wait-l.born
 
-	s, accepted := l.sample(o, latest, l.noise[source].share), int(latest-l.run.after)-l.run.refused
+	s, accepted := l.sample(o, latest, l.noise[source].share()), int(latest-l.run.after)-l.run.refused
 	if s.echoes(l.trial.last) {
 		s = l.trial.last.then(s)
 	}
 	match := s.match(l.trial.last)
 	if match == sameWindow && !l.window.failed {
-		l.ceiling, l.trial, l.window = ceiling{}, trial{}, window{length: s.length + s.wait, perSecond: s.offered}
+		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, l.trial.last)
 	}
 	if l.window.length > 0 {
 		var holds bool
@@ -178,6 +185,9 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	// refusals are dear, the concurrency is not blamed again unless its last cut worked.
 	failed := o.Wait > 0 && l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
 	measured := o.seq > l.run.after
+	if !measured { // it left in the first crowd, at an arbitrary place in it
+		o.level = max(o.level, o.InFlight+1)
+	}
 	if o.level > l.min && (l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)) && !failed || !measured) {
 		l.ceiling.cut(now, o, l.min, latest, resume+patience(o.Wait, age))
 		return
@@ -186,7 +196,7 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 		return
 	}
 	if l.trial.useless(s) {
-		l.noise[source].learn(now, l.trial.share())
+		l.noise[source].learn(now, l.trial.count)
 		l.active, l.ceiling, l.pace = [2]bool{}, ceiling{}, pace{}
 		return
 	}
@@ -208,7 +218,8 @@ func (l *learner) sample(o Outcome, latest uint64, noise float64) sample {
 		s.offered = max(s.offered, float64(n)/max(span, time.Microsecond).Seconds())
 	}
 	if paced := l.pace.perSecond(o.At); paced > 0 {
-		s.offered, s.lasted = min(s.offered, paced), s.length >= l.pace.horizon/2
+		s.offered = min(s.offered, paced)
+		s.lasted = s.length >= l.pace.horizon/2
 	}
 	return s
 }

@@ -24,14 +24,24 @@ const (
 // goes to fetch the wait. If it is accepted instead, the steps quicken and soon end.
 type window struct {
 	length    time.Duration // 0: none has been found
-	perSecond float64
-	failed    bool   // and none is looked for again
-	total     sample // since the last review
+	perSecond float64       // 0: unpaced
+	failed    bool          // and none is looked for again
+	total     sample        // since the last review
 
 	count, sent int
 	most        int // the highest count seen
 	step        time.Duration
 	next        time.Duration // when the next request may leave
+}
+
+// newWindow returns the window that two runs have shown. It keeps the pace of the
+// slower, unless that lost time: a wait is rounded up, and may eat into the next window.
+func newWindow(slower, faster sample) window {
+	w := window{length: slower.length + slower.wait, perSecond: slower.offered}
+	if slower.low() < alike*faster.low() {
+		w.perSecond = 0
+	}
+	return w
 }
 
 // refused takes in the run that o ended, in which so many have not yet been refused.
