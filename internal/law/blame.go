@@ -13,6 +13,8 @@ const (
 	capShown, capDoubted = 0.22, 0.55
 	// rankWeight averages over the last few refusals.
 	rankWeight = 0.25
+	// Over some dozens of refusals, chance is five standard errors short of this.
+	capCertain, steadyWeight = 0.32, 1.0 / 32
 	// coarse is the level under which one slot is too large a step to stand in for a rate.
 	coarse = 8
 )
@@ -25,6 +27,7 @@ type blame struct {
 	n      int
 	since  int     // n when the rate was last cut
 	lean   float64 // how far above the middle refusals have ranked
+	steady float64 // the same, over many more
 	capped bool
 }
 
@@ -53,10 +56,15 @@ func (b *blame) refused(level int) {
 		return
 	}
 	above, equal := b.shares(level, max(b.n-b.since, fairSample/2))
-	b.lean += rankWeight * (0.5 - (above + equal/2) - b.lean)
+	lean := 0.5 - (above + equal/2)
+	b.lean += rankWeight * (lean - b.lean)
+	b.steady += steadyWeight * (lean - b.steady)
 	mean := 0.5 - b.lean // 0 is the top
-	b.capped = mean < capShown || b.capped && level >= coarse && mean < capDoubted
+	b.capped = mean < capShown || b.certain() || b.capped && level >= coarse && mean < capDoubted
 }
+
+// certain reports that refusals follow the level beyond doubt, and so are not noise.
+func (b *blame) certain() bool { return 0.5-b.steady < capCertain }
 
 func (b *blame) rateCut() { b.since = b.n }
 

@@ -7,7 +7,7 @@ const (
 	memory = 5 * time.Minute
 
 	// A run is judged once it has so many requests, or so many refusals;
-	// sooner if hardly any of it has been accepted.
+	// sooner while most of what is sent is being refused.
 	fairSample, fairRefusals = 16, 4
 
 	// Refusals are sparse if so many requests apart. Those at a concurrency that has
@@ -33,6 +33,7 @@ type learner struct {
 	recent  [fairSample]time.Duration // when the latest requests left, by seq
 	active  [2]bool                   // a limit is being followed, by source
 	noise   [2]noise
+	balance int // successes less refusals
 	returns int // throttles in a row that came back on resuming
 
 	blame   blame
@@ -78,6 +79,7 @@ func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Giv
 	if s.At < l.born {
 		return // it left in the crowd that met the first refusal, so its level means nothing
 	}
+	l.balance++
 	l.blame.succeeded(s.level)
 	l.ceiling.succeeded(now, s, latest, given.Workers)
 	for i := range l.noise {
@@ -88,6 +90,7 @@ func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Giv
 // refused takes in a refusal; latest is the seq of the last request sent.
 func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Given) {
 	l.last = now
+	l.balance--
 	if !l.limiting(now) || l.pace.trimmed && l.ceiling.limit == 0 {
 		l.active = [2]bool{}
 	}
@@ -105,7 +108,9 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 	}
 	if o.seq > l.run.after {
 		l.run.refused++
-		l.blame.refused(o.level)
+		if l.blame.refused(o.level); l.blame.certain() && l.noise[source].share() > 0 {
+			l.noise[source] = noise{}
+		}
 	}
 	if l.convinced(now, o, source, latest, given) {
 		l.decide(now, o, source, latest, given)
@@ -122,7 +127,8 @@ func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uin
 	case l.active[source] && noise.share() == 0:
 		paired := l.run.latest != 0 && o.seq < l.run.latest+sparse
 		l.run.latest = o.seq
-		fair := sent >= fairSample || l.run.refused >= min(fairRefusals, sent-l.run.refused+2)
+		flood := l.balance < 0 && l.run.refused >= sent-l.run.refused+2
+		fair := sent >= fairSample || l.run.refused >= fairRefusals || flood
 		return o.Wait > 0 || fair && (paired || l.ceiling.limit == 0) || l.ceiling.probedBy(o.Stamp)
 
 	case o.Wait > 0 && noise.share() == 0:
@@ -156,7 +162,7 @@ func (l *learner) restart(at time.Duration, latest uint64) {
 	l.run = run{after: latest, start: at, begun: true}
 }
 
-// decide cuts the concurrency or the rate, or gives both up as useless.
+// decide gives the run that o ends to the law that it points to.
 func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64, given Given) {
 	defer l.restart(now+o.Wait, latest)
 	if !l.active[told] && !l.active[bare] {
@@ -164,8 +170,13 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	}
 	l.active[source] = true
 	resume, age := now+o.Wait, now+o.Wait-l.born
+	if o.seq <= l.run.after { // it left in the first crowd, at an arbitrary place in it, and shows no rate
+		o.level = max(o.level, o.InFlight+1)
+		l.ceiling.cut(now, o, l.min, latest, resume)
+		return
+	}
 
-	s, accepted := l.sample(o, latest, l.noise[source].share()), int(latest-l.run.after)-l.run.refused
+	s := l.sample(o, latest, l.noise[source].share())
 	if s.echoes(l.trial.last) {
 		s = l.trial.last.then(s)
 	}
@@ -174,36 +185,27 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, l.trial.last)
 	}
 	if l.window.length > 0 {
-		var holds bool
-		if s, holds = l.window.refused(now, o, s, accepted); holds {
-			l.pace = pace{base: l.window.perSecond, from: resume, horizon: l.window.length}
-			return
-		}
+		s = l.window.refused(now, o, s, int(latest-l.run.after)-l.run.refused)
 	}
 
 	// After a pause the level climbs until it is refused, whatever the limit. So where
 	// refusals are dear, the concurrency is not blamed again unless its last cut worked.
-	failed := o.Wait > 0 && l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
-	measured := o.seq > l.run.after
-	if !measured { // it left in the first crowd, at an arbitrary place in it
-		o.level = max(o.level, o.InFlight+1)
-	}
-	if o.level > l.min && (l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)) && !failed || !measured) {
+	tried := o.Wait > 0 && l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
+	switch {
+	case l.window.length > 0:
+		l.pace = pace{base: l.window.perSecond, from: resume, horizon: l.window.length}
+	case o.level > l.min && !tried && l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)):
 		l.ceiling.cut(now, o, l.min, latest, resume+patience(o.Wait, age))
-		return
-	}
-	if !measured {
-		return
-	}
-	if l.trial.useless(s) {
+	case l.trial.useless(s):
 		l.noise[source].learn(now, l.trial.count)
 		l.active, l.ceiling, l.pace = [2]bool{}, ceiling{}, pace{}
-		return
+	default:
+		// A run that was refused again and again left nothing unused.
+		exact := match != differs || l.run.refused >= fairRefusals && s.accepted > 0
+		l.pace.cut(resume, s, exact, l.trial.aim(), age, given.PerSecond)
+		l.ceiling = ceiling{}
+		l.blame.rateCut()
 	}
-	l.ceiling = ceiling{}
-	l.blame.rateCut()
-	// A run that was refused again and again left nothing unused.
-	l.pace.cut(resume, s, match != differs || l.run.refused >= fairRefusals && s.accepted > 0, l.trial.aim(), age, given.PerSecond)
 }
 
 // sample measures the run that o ends, from send time to send time: with the

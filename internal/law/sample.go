@@ -30,7 +30,7 @@ func (s sample) then(next sample) sample {
 	next.sent += s.sent
 	next.accepted += s.accepted
 	next.length += s.length + s.wait
-	next.lasted = false
+	next.offered, next.lasted = max(next.offered, s.offered), false
 	return next
 }
 

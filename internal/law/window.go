@@ -45,20 +45,20 @@ func newWindow(slower, faster sample) window {
 }
 
 // refused takes in the run that o ended, in which so many have not yet been refused.
-// If the window has failed, it returns false, and what it has seen since its last review.
-func (w *window) refused(now time.Duration, o Outcome, s sample, accepted int) (sample, bool) {
+// It returns s, or if the window has failed, all that it has seen since its last review.
+func (w *window) refused(now time.Duration, o Outcome, s sample, accepted int) sample {
 	w.total = w.total.then(s)
 	if lengths := float64(w.total.length+w.total.wait) / float64(w.length); lengths >= reviewAfter {
 		total := w.total
 		w.total = sample{}
 		if total.sent-total.accepted > max(fewRefusals*lengths, smallShare*total.sent) {
 			*w = window{failed: true}
-			return total, false
+			return total
 		}
 	}
 	w.most = max(w.most, accepted)
 	w.count, w.sent, w.next, w.step = accepted, 0, 0, edgeSteps*(now-o.At)
-	return s, true
+	return s
 }
 
 // follow takes in one more refusal from the run before.
