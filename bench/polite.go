@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"strconv"
 
 	"github.com/polite/polite"
 )
@@ -29,11 +30,20 @@ func politeWith(adaptive polite.Adaptive) Build {
 		}
 		if told.Tokens > 0 {
 			cfg.Budgets = []polite.Budget{{Name: "tokens", Rate: polite.Rate{N: told.Tokens, Per: told.Per}, Cost: cost}}
+			if told.Usage {
+				cfg.Budgets[0].Settle, cfg.Budgets[0].Refund = settle, true
+			}
 		}
 		t, err := polite.New(cfg)
 		if err != nil {
 			panic(err)
 		}
 		return t
+	}
+}
+
+func settle(resp *http.Response, used func(int)) {
+	if n, err := strconv.Atoi(resp.Header.Get(UsageHeader)); err == nil {
+		used(n)
 	}
 }
