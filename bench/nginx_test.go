@@ -20,8 +20,7 @@ const nginxCallers = 64
 
 // An nginxLimit is a limit that real nginx enforces, and that nobody is told.
 type nginxLimit struct {
-	name      string
-	perSecond float64 // about how many jobs it lets through
+	name string
 	// start returns the URL, and the least time in which the limit lets n jobs through.
 	start func(testing.TB) (url string, ideal func(n int) float64)
 }
@@ -34,7 +33,7 @@ var nginxLimits = []nginxLimit{
 
 func limitReq(name, more string) nginxLimit {
 	const rate, burst = 100, 20
-	return nginxLimit{name, rate, func(tb testing.TB) (string, func(int) float64) {
+	return nginxLimit{name, func(tb testing.TB) (string, func(int) float64) {
 		url := nginxserver.Start(tb, "limit_req_zone $server_port zone=api:1m rate="+itoa(rate)+"r/s;",
 			"limit_req zone=api burst="+itoa(burst)+" nodelay;"+more)
 		return url, func(n int) float64 { return float64(n-burst-1) / rate }
@@ -44,7 +43,7 @@ func limitReq(name, more string) nginxLimit {
 // limitConn puts nginx before a slow server, since a file is served too fast to be counted.
 func limitConn() nginxLimit {
 	const slots, service = 10, 50 * time.Millisecond
-	return nginxLimit{"limit_conn", slots / service.Seconds(), func(tb testing.TB) (string, func(int) float64) {
+	return nginxLimit{"limit_conn", func(tb testing.TB) (string, func(int) float64) {
 		var busy atomic.Int64 // as measured, since a sleep overruns
 		upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			start := time.Now()
@@ -64,6 +63,7 @@ type nginxClient func(testing.TB) (c *http.Client, attempts func() int)
 
 func zeroPolite(tb testing.TB) (*http.Client, func() int) {
 	t := newPolite(tb, polite.Config{})
+	tb.Cleanup(t.CloseIdleConnections)
 	return t.Client(), func() int { return int(t.Stats().Sent) }
 }
 
@@ -76,57 +76,36 @@ func plainRetryable(tb testing.TB) (*http.Client, func() int) {
 	return c.StandardClient(), func() int { return int(attempts.Load()) }
 }
 
-func newPolite(tb testing.TB, cfg polite.Config) *polite.Transport {
-	t, err := polite.New(cfg)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	tb.Cleanup(t.CloseIdleConnections)
-	return t
-}
-
-// run sends as many jobs as the limit lets through in the given time.
+// run starts jobs for the given time, over which it takes the efficiency. The jobs
+// that are then under way run on, and count towards the rejected and the lost.
 func (l nginxLimit) run(tb testing.TB, build nginxClient, length time.Duration) map[string]float64 {
 	url, ideal := l.start(tb)
 	client, attempts := build(tb)
 	ctx, cancel := context.WithTimeout(tb.Context(), 3*time.Minute)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		tb.Fatal(err)
-	}
+	req := get(tb, url).WithContext(ctx)
 
-	jobs, start := int(l.perSecond*length.Seconds()), time.Now()
+	start := time.Now()
 	var started, succeeded atomic.Int64
 	var wg sync.WaitGroup
 	for range nginxCallers {
 		wg.Go(func() {
-			for started.Add(1) <= int64(jobs) {
-				if fetch(client, req) {
+			for time.Since(start) < length {
+				if started.Add(1); fetch(client, req) {
 					succeeded.Add(1)
 				}
 			}
 		})
 	}
+	time.Sleep(length)
+	efficiency := ideal(int(succeeded.Load())) / time.Since(start).Seconds()
 	wg.Wait()
-	done, took := int(succeeded.Load()), time.Since(start).Seconds()
+	jobs, done := int(started.Load()), int(succeeded.Load())
 	return map[string]float64{
-		"efficiency":   ideal(done) / took,
+		"efficiency":   efficiency,
 		"rejected_pct": percent(attempts()-done, attempts()),
 		"lost_pct":     percent(jobs-done, jobs),
-		"seconds":      took,
 	}
-}
-
-// fetch reports whether req got a 200, and its whole body.
-func fetch(client *http.Client, req *http.Request) bool {
-	resp, err := client.Do(req)
-	if err != nil {
-		return false
-	}
-	defer resp.Body.Close()
-	_, err = io.Copy(io.Discard, resp.Body)
-	return err == nil && resp.StatusCode == http.StatusOK
 }
 
 func TestNginxLosesNothing(t *testing.T) {
@@ -136,7 +115,7 @@ func TestNginxLosesNothing(t *testing.T) {
 	for _, l := range nginxLimits {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()
-			m := l.run(t, zeroPolite, 3*time.Second)
+			m := l.run(t, zeroPolite, 2*time.Second)
 			if t.Log(m); m["lost_pct"] > 0 || m["rejected_pct"] == 0 {
 				t.Error("want the limit to be met, and no job to be lost")
 			}
@@ -144,7 +123,7 @@ func TestNginxLosesNothing(t *testing.T) {
 	}
 }
 
-// BenchmarkNginx gives each client 30 seconds' worth of jobs. Run it with -benchtime 1x.
+// BenchmarkNginx gives each client 30 seconds. Run it with -benchtime 1x.
 func BenchmarkNginx(b *testing.B) {
 	for _, l := range nginxLimits {
 		for _, c := range []struct {

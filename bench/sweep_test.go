@@ -115,12 +115,31 @@ func (c sweepCase) scenario() *scenario {
 	}
 }
 
+// A sweepSummary holds the worst of every run, including those that were run again.
+type sweepSummary struct {
+	Cases, RunAgain int
+	MostLostPct     float64
+	Any, Unhalved   slowest // of all cases, and of those where learning did not halve the rejections
+}
+
+type slowest struct {
+	Slowdown float64
+	Case     string
+}
+
+func (s *slowest) note(slowdown float64, description string) {
+	if slowdown > s.Slowdown {
+		*s = slowest{slowdown, description}
+	}
+}
+
 // mostly reports whether a case holds at once, or else on both of two more runs.
 // The client's jitter and the order of its goroutines are not seeded.
-func mostly(holds func() bool) bool {
+func (s *sweepSummary) mostly(holds func() bool) bool {
 	if holds() {
 		return true
 	}
+	s.RunAgain++
 	fmt.Println("a case failed, and is being run again")
 	for range 2 {
 		if !holds() {
@@ -142,57 +161,64 @@ func TestSweep(t *testing.T) {
 		})
 		return f
 	}
-	var mostLost, slowest float64
-	var slowestCase string
-	for i := range *sweepCases {
+	collectRarely(t)
+	sum := sweepSummary{Cases: *sweepCases}
+	for i := range sum.Cases {
 		c := drawCase(uint64(*sweepFrom + i))
-		var on, off figures
-		var slowdown float64
-		var halved bool
-		held := mostly(func() bool {
-			on, off = run(c, polite.Adaptive{}), run(c, polite.Adaptive{Off: true})
-			slowdown, halved = on.seconds/off.seconds, on.rejected <= off.rejected/2
+		var line string
+		held := sum.mostly(func() bool {
+			on, off := run(c, polite.Adaptive{}), run(c, polite.Adaptive{Off: true})
+			slowdown, halved := on.seconds/off.seconds, on.rejected <= off.rejected/2
+			line = fmt.Sprintf("%v: %.2fx the time (%.0f s, %.0f s without learning), %.0f rejected (%.0f), %.2f%% lost (%.2f%%)",
+				c, slowdown, on.seconds, off.seconds, on.rejected, off.rejected, on.lostPct, off.lostPct)
+			if sum.Any.note(slowdown, line); !halved {
+				sum.Unhalved.note(slowdown, line)
+			}
+			sum.MostLostPct = max(sum.MostLostPct, on.lostPct)
 			return on.lostPct <= maxLostPct && (halved || slowdown <= maxSlowdown)
 		})
-		line := fmt.Sprintf("%v: %.2fx the time (%.0f s, %.0f s without learning), %.0f rejected (%.0f), %.2f%% lost (%.2f%%)",
-			c, slowdown, on.seconds, off.seconds, on.rejected, off.rejected, on.lostPct, off.lostPct)
 		if !held {
 			t.Error(line)
-		} else if t.Log(line); !halved && slowdown > slowest {
-			slowest, slowestCase = slowdown, line
+		} else {
+			t.Log(line)
 		}
-		mostLost = max(mostLost, on.lostPct)
 	}
-	fmt.Printf("most lost: %.2f%%\nslowest without halving the rejections: %s\n", mostLost, slowestCase)
+	fmt.Printf("most lost: %.2f%%\nslowest without halving the rejections: %s\nslowest of all: %s\n", sum.MostLostPct, sum.Unhalved.Case, sum.Any.Case)
+	save(t, sum)
 }
 
 // TestNoiseSweep holds learning to its promise where there is nothing to learn:
 // a share of the requests is refused whatever the load.
 func TestNoiseSweep(t *testing.T) {
 	const maxSlowdown = 1.1
-	var slowest float64
-	for i := range *sweepCases / 2 {
+	collectRarely(t)
+	sum := sweepSummary{Cases: *sweepCases / 2}
+	for i := range sum.Cases {
 		seed := uint64(*sweepFrom + i)
 		rng := rand.New(rand.NewPCG(seed, 2))
 		share, median, workers := .005*math.Pow(60, rng.Float64()), .05*math.Pow(40, rng.Float64()), 4<<rng.IntN(5)
 		refusal := []verdict{throttle(0), unavailable}[rng.IntN(2)]
-		told := Hints{Workers: workers, MaxAttempts: 6}
+		told, rate := Hints{Workers: workers, MaxAttempts: 6}, "no rate"
 		if rng.IntN(2) == 0 {
 			told.Rate, told.Per = int(30*float64(workers)/median), time.Minute
+			rate = fmt.Sprintf("told %d/min", told.Rate)
 		}
 		seconds := func(adaptive polite.Adaptive) (took float64) {
 			s := &scenario{n: 10000, told: told, median: median, sigma: .3, delay: .005, jitter: .01, provider: noisy(share, refusal)}
 			synctest.Test(t, func(*testing.T) { took = lastFinish(s.run(politeWith(adaptive), seed).jobs) })
 			return took
 		}
-		var on, off float64
-		if !mostly(func() bool {
-			on, off = seconds(polite.Adaptive{}), seconds(polite.Adaptive{Off: true})
+		var line string
+		if !sum.mostly(func() bool {
+			on, off := seconds(polite.Adaptive{}), seconds(polite.Adaptive{Off: true})
+			line = fmt.Sprintf("seed %d: %.1f%% answered %d, %.2f s a call, %d workers, %s: %.2fx the time (%.0f s, %.0f s without learning)",
+				seed, 100*share, refusal.status, median, workers, rate, on/off, on, off)
+			sum.Any.note(on/off, line)
 			return on <= maxSlowdown*off
 		}) {
-			t.Errorf("seed %d: %.1f%% of %d, %.2f s a call, %+v: %.0f s, and %.0f s without learning", seed, 100*share, refusal.status, median, told, on, off)
+			t.Error(line)
 		}
-		slowest = max(slowest, on/off)
 	}
-	fmt.Printf("slowest under noise: %.2fx the time without learning\n", slowest)
+	fmt.Printf("slowest under noise: %s\n", sum.Any.Case)
+	save(t, sum)
 }

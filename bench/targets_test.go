@@ -12,6 +12,7 @@ import (
 // TestTargets holds polite to targets.json: efficiency at least, every other figure
 // at most. A row is named for its scenario, and then for any variant of polite.
 func TestTargets(t *testing.T) {
+	collectRarely(t)
 	data, err := os.ReadFile("targets.json")
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,168 @@
+package arena
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+)
+
+// Each of these benchmarks does a fixed amount of work. Run them with -benchtime 1x.
+
+const timedCalls = 300_000
+
+var crowds = []int{10_000, 100_000}
+
+// BenchmarkWaiters times calls through one slot, each of whose callers rejoins the
+// queue at once. stack-inside, a channel, shows what so many goroutines cost anyone.
+func BenchmarkWaiters(b *testing.B) {
+	for _, c := range []contender{named("polite"), named("stack-inside")} {
+		for _, waiters := range crowds {
+			b.Run(fmt.Sprintf("%s/%d", c.name, waiters), func(b *testing.B) {
+				var took time.Duration
+				for b.Loop() {
+					took += timeQueue(b, c.build, waiters)
+				}
+				b.ReportMetric(float64(took)/float64(b.N*timedCalls), "ns/call")
+			})
+		}
+	}
+}
+
+// timeQueue leaves out the queue's first turn, while it fills, and its last, while it empties.
+func timeQueue(b *testing.B, build Build, waiters int) (took time.Duration) {
+	var arrived atomic.Int64
+	full := make(chan struct{})
+	var start time.Time
+	sent := 0 // guarded by the slot
+	rt := build(roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		switch sent++; sent {
+		case 1:
+			<-full
+		case waiters:
+			start = time.Now()
+		case waiters + timedCalls:
+			took = time.Since(start)
+		}
+		return answerEmpty(r)
+	}), Hints{Total: 1, MaxAttempts: 1})
+	req := get(b, "http://api.test/")
+	share(waiters, waiters+timedCalls+waiters, func() {
+		if arrived.Add(1) == int64(waiters) {
+			close(full)
+		}
+		call(b, rt, req)
+	})
+	return took
+}
+
+// BenchmarkHosts times calls to hosts in random order, while an open body keeps each one live.
+func BenchmarkHosts(b *testing.B) {
+	for _, hosts := range crowds {
+		b.Run(strconv.Itoa(hosts), func(b *testing.B) {
+			t, reqs := newPolite(b, polite.Config{Base: roundTripFunc(answerEndless)}), oneForEach(b, hosts)
+			defer closeAll(open(b, t, reqs))
+			wantHosts(b, t, hosts)
+			rng := rand.New(rand.NewPCG(1, 0))
+			runtime.GC()
+			for b.Loop() {
+				for range timedCalls {
+					call(b, t, reqs[rng.IntN(hosts)])
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*timedCalls), "ns/call")
+		})
+	}
+}
+
+// BenchmarkHostBytes weighs a host that is kept for each of the two usual reasons.
+func BenchmarkHostBytes(b *testing.B) {
+	const hosts = 100_000
+	base, reqs := roundTripFunc(answerEndless), oneForEach(b, hosts)
+	b.Run("in-flight", func(b *testing.B) { // with the request's own state, but not the base's response
+		weigh := func(rt http.RoundTripper) float64 {
+			before := liveHeap()
+			defer closeAll(open(b, rt, reqs))
+			return liveHeap() - before
+		}
+		for b.Loop() {
+			b.ReportMetric((weigh(newPolite(b, polite.Config{Base: base}))-weigh(base))/hosts, "B/host")
+		}
+	})
+	b.Run("owing", func(b *testing.B) { // idle, but its rate has yet to earn the next request
+		for b.Loop() {
+			t := newPolite(b, polite.Config{Base: base, PerHost: polite.Limits{Rate: polite.PerHour(1)}})
+			before := liveHeap()
+			closeAll(open(b, t, reqs))
+			b.ReportMetric((liveHeap()-before)/hosts, "B/host")
+			wantHosts(b, t, hosts)
+		}
+	})
+}
+
+// BenchmarkMillionHosts calls a million hosts once each, and reports the most that
+// the live heap has grown during the first tenth of them, and during the last.
+func BenchmarkMillionHosts(b *testing.B) {
+	const hosts, tenth, every = 1_000_000, 100_000, 997 // a prime, to fall at every point between two sweeps
+	var first, last float64
+	for b.Loop() {
+		before := liveHeap()
+		t := newPolite(b, polite.Config{Base: roundTripFunc(answerEndless)})
+		for i := range hosts {
+			call(b, t, get(b, hostURL(i)))
+			if i%every == 0 && i < tenth {
+				first = max(first, liveHeap()-before)
+			} else if i%every == 0 && i >= hosts-tenth {
+				last = max(last, liveHeap()-before)
+			}
+		}
+	}
+	b.ReportMetric(first/1024, "first-KiB")
+	b.ReportMetric(last/1024, "last-KiB")
+}
+
+func hostURL(i int) string { return "http://host" + strconv.Itoa(i) + ".test/" }
+
+func oneForEach(b *testing.B, hosts int) (reqs []*http.Request) {
+	for i := range hosts {
+		reqs = append(reqs, get(b, hostURL(i)))
+	}
+	return reqs
+}
+
+// open sends each request, and leaves its body open.
+func open(b *testing.B, rt http.RoundTripper, reqs []*http.Request) []*http.Response {
+	resps := make([]*http.Response, len(reqs))
+	for i, req := range reqs {
+		var err error
+		if resps[i], err = rt.RoundTrip(req); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return resps
+}
+
+func closeAll(resps []*http.Response) {
+	for _, resp := range resps {
+		resp.Body.Close()
+	}
+}
+
+func wantHosts(b *testing.B, t *polite.Transport, want int) {
+	if got := t.Stats().HostCount; got != want {
+		b.Fatalf("%d hosts are live, want %d", got, want)
+	}
+}
+
+func liveHeap() float64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc)
+}
