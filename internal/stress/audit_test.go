@@ -1,0 +1,183 @@
+package stress_test
+
+import (
+	"slices"
+	"time"
+
+	"github.com/polite/polite"
+)
+
+// slack is what promise 1 allows for timers.
+const slack = 2 * ms
+
+// depart records a flight, and checks that there were slots for it.
+func (w *world) depart(f *flight) {
+	w.mu.Lock()
+	w.flights = append(w.flights, f)
+	w.flying[f] = true
+	slots := map[string]int{}
+	for other := range w.flying {
+		if other.answered && (other.ctx.Err() != nil || other.call.ctx.Err() != nil) {
+			delete(w.flying, other)
+			continue
+		}
+		slots[allHosts] += other.call.weight
+		slots[other.call.host] += other.call.weight
+	}
+	w.mu.Unlock()
+
+	for _, scope := range []string{allHosts, f.call.host} {
+		limits := w.inForce(f.at, scope)
+		if !slices.ContainsFunc(limits, func(l polite.Limits) bool { return l.Workers == 0 || slots[scope] <= l.Workers }) {
+			w.errorf("%s: %d slots in use in scope %q, of %d", f.call.name, slots[scope], scope, limits[0].Workers)
+		} else if slots[scope] == limits[0].Workers {
+			w.count("reached: Workers")
+		}
+	}
+}
+
+func (w *world) land(f *flight) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.flying, f)
+}
+
+// A pause is a span in which promise 3 lets nothing leave for a scope.
+type pause struct {
+	scope       string
+	from, until time.Duration
+}
+
+// notePause records the pause that the answer to f must start.
+func (w *world) notePause(f *flight, wait time.Duration) {
+	c := &w.config
+	// A wait that is not sat out may be probed, and a panic may lose the answer.
+	if c.Pause.Scope == polite.PauseNone || !w.sitsOut(wait) || wait > time.Minute || f.timedOut || f.call.trap.panics {
+		return
+	}
+	unpaced := slices.ContainsFunc(w.epochs, func(e epoch) bool { return e.shared.Rate.N == 0 && len(e.shared.Budgets) == 0 })
+	p := pause{f.call.host, w.now(), w.now() + wait}
+	if f.status < 500 && (c.Pause.Scope == polite.PauseAll || c.Pause.Scope == polite.PauseAuto && c.Key == nil && !unpaced) {
+		p.scope = allHosts
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pauses = append(w.pauses, p)
+}
+
+// audit holds the record of flights to the pauses, rates and budgets.
+func (w *world) audit() {
+	for _, p := range w.pauses {
+		for _, f := range w.between(p.scope, p.from, p.until) {
+			w.errorf("%s left for %s at %v, in a pause of scope %q from %v to %v", f.call.name, f.call.host, f.at, p.scope, p.from, p.until)
+		}
+	}
+	for _, scope := range append([]string{allHosts}, w.hosts...) {
+		w.eachStretch(scope, func(l polite.Limits) polite.Rate { return l.Rate }, func(r polite.Rate, flights []*flight) {
+			w.auditRate(scope, r, flights)
+		})
+		budgets := map[string]polite.Budget{}
+		for _, e := range w.epochs {
+			for _, b := range w.limits(e, scope).Budgets {
+				budgets[b.Name] = b
+			}
+		}
+		for name, b := range budgets {
+			rateOf := func(l polite.Limits) polite.Rate {
+				if i := slices.IndexFunc(l.Budgets, func(b polite.Budget) bool { return b.Name == name }); i >= 0 {
+					return l.Budgets[i].Rate
+				}
+				return polite.Rate{}
+			}
+			w.eachStretch(scope, rateOf, func(r polite.Rate, flights []*flight) {
+				b.Rate = r
+				w.auditBudget(scope, b, flights)
+			})
+		}
+	}
+}
+
+// between returns a scope's flights that left strictly between two times.
+func (w *world) between(scope string, from, until time.Duration) (flights []*flight) {
+	for _, f := range w.flights {
+		if from < f.at && f.at < until && (scope == allHosts || scope == f.call.host) {
+			flights = append(flights, f)
+		}
+	}
+	return flights
+}
+
+// eachStretch calls check for each run of epochs in which one rate stays the same.
+func (w *world) eachStretch(scope string, rateOf func(polite.Limits) polite.Rate, check func(polite.Rate, []*flight)) {
+	for i := 0; i < len(w.epochs); {
+		r, from, until := rateOf(w.limits(w.epochs[i], scope)), w.epochs[i].start, forever
+		for i < len(w.epochs) && rateOf(w.limits(w.epochs[i], scope)) == r {
+			i++
+		}
+		if i < len(w.epochs) {
+			until = w.epochs[i].start
+		}
+		if r.N > 0 {
+			check(r, w.between(scope, from, until))
+		}
+	}
+}
+
+// auditRate allows N in any span of Per, and no bunch larger than Burst.
+func (w *world) auditRate(scope string, r polite.Rate, flights []*flight) {
+	gap := r.Per / time.Duration(r.N)
+	var paidUntil time.Duration
+	for i, f := range flights {
+		if i >= r.N {
+			if span := f.at - flights[i-r.N].at; span < r.Per-slack {
+				w.errorf("rate %v of scope %q: %d left in the %v up to %v", r, scope, r.N+1, span, f.at)
+			} else if span < r.Per+slack {
+				w.count("reached: Rate")
+			}
+		}
+		if early := paidUntil - f.at - gap*time.Duration(max(r.Burst, 1)-1); early > slack {
+			w.errorf("rate %v of scope %q: %s left %v early, at %v", r, scope, f.call.name, early, f.at)
+		}
+		paidUntil = max(paidUntil, f.at) + gap
+	}
+}
+
+// auditBudget allows N and one request's cost in any span of Per. An overrun counts
+// from when it is reported, and an overestimate counts in full unless it is refunded.
+func (w *world) auditBudget(scope string, b polite.Budget, flights []*flight) {
+	cost := func(f *flight) int {
+		if b.Cost == nil {
+			return 1
+		}
+		return f.call.cost
+	}
+	for _, last := range flights {
+		if cost(last) == 0 {
+			continue
+		}
+		from := last.at - b.Rate.Per + slack
+		var spent, dearest int // the order within the last instant is not known
+		for _, f := range flights {
+			if f.at > last.at {
+				break
+			}
+			paid := cost(f)
+			if at, ok := f.settled[b.Name]; ok && f.used > paid && from < at && at < last.at {
+				spent += f.used - paid
+			} else if ok && b.Refund && at <= last.at {
+				paid = min(paid, f.used)
+			}
+			if f.at > from {
+				spent += paid
+			}
+			if f.at == last.at {
+				dearest = max(dearest, cost(f))
+			}
+		}
+		if spent > b.Rate.N+dearest {
+			w.errorf("budget %q, %v, of scope %q: %d spent in the span up to %v, with %d for one request", b.Name, b.Rate, scope, spent, last.at, dearest)
+		} else if spent >= b.Rate.N {
+			w.count("reached: Budget")
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package stress_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+)
+
+// usualRequests are enough to meet everything in mustHappen many times over.
+const usualRequests = 16_000
+
+var (
+	requests  = flag.Int("requests", usualRequests, "how many requests the simulation makes, at 200 for each seed")
+	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed")
+)
+
+// mustHappen keeps the simulation from passing by no longer reaching a case.
+var mustHappen = []string{
+	"responses", "retries", "limits changed", "Stats read",
+	"reached: Workers", "reached: Rate", "reached: Budget",
+	"gave up at gate workers", "gave up at gate rate", "gave up at gate budget", "gave up at gate pause",
+	"gave up in backoff", "gave up in flight", "gave up mid-body",
+	"body left to its context", "body read but not closed",
+	"server: body stalls", "server: body never ends", "server: body trickles", "server: body breaks",
+	"failed: AttemptTimeout", "failed: BodyTimeout", "failed: the base's error",
+	"refused: too many callers are waiting", "refused: the wait is too long",
+	"refused: the request costs more than the limit allows",
+}
+
+// TestSimulation runs seed after seed. A seed fixes the Config, the calls and the faults,
+// but not the order of goroutines or the jitter, so a rare failure may need -count to recur.
+func TestSimulation(t *testing.T) {
+	began, counts, failed := time.Now(), map[string]int{}, 0
+	seed := *firstSeed
+	for ; counts["requests"] < *requests; seed++ {
+		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { simulate(t, seed, counts) }) {
+			if failed++; failed == 10 {
+				t.Fatal("stopping after ten failed seeds")
+			}
+		} else if counts["requests"] == 0 {
+			t.Fatal("choose a seed with -seed and -requests 1, not with -run")
+		}
+	}
+	for _, what := range slices.Sorted(maps.Keys(counts)) {
+		t.Logf("%9d %s", counts[what], what)
+	}
+	t.Logf("%d seeds in %v", seed-*firstSeed, time.Since(began).Round(ms))
+
+	if *requests < usualRequests {
+		return
+	}
+	want := slices.Clone(mustHappen)
+	for _, hook := range hooks {
+		want = append(want, "panic in "+hook, "cancel in "+hook)
+	}
+	for _, what := range want {
+		if counts[what] == 0 {
+			t.Errorf("never happened: %s", what)
+		}
+	}
+}
