@@ -1,0 +1,312 @@
+package polite_test
+
+import (
+	"encoding/json"
+	"errors"
+	"expvar"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/politetest"
+)
+
+// inBothViews checks the Transport's Activity and that of a.test, its only host.
+func inBothViews(t *testing.T, tr *polite.Transport, check func(view string, a polite.Activity)) {
+	t.Helper()
+	s := tr.Stats()
+	check("all hosts: ", s.Activity)
+	check("a.test: ", s.Hosts["a.test"])
+}
+
+func wantLimitList(t *testing.T, got []polite.Limit, want ...polite.Limit) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("limits %+v, want %+v", got, want)
+	}
+}
+
+func TestStatsOfANewTransport(t *testing.T) {
+	s := newTransport(t, polite.Config{}).Stats()
+	want := polite.Stats{Hosts: map[string]polite.Activity{}, Activity: polite.Activity{
+		Diagnosis: polite.Diagnosis{Bottleneck: polite.BottleneckNone, Advice: s.Diagnosis.Advice},
+		Waited:    map[polite.Gate]time.Duration{},
+	}}
+	if !reflect.DeepEqual(s, want) {
+		t.Errorf("got %+v, want %+v", s, want)
+	}
+}
+
+func TestStatsCountSlotsAndCallers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{delay: sec}, PerHost: polite.Limits{Workers: 4}})
+		light := gets(t.Context(), 7, tr, hostA)
+		heavy := gets(polite.WithWeight(t.Context(), 3), 2, tr, hostB)
+		s := tr.Stats()
+		a, b := s.Hosts["a.test"], s.Hosts["b.test"]
+		got := []int{a.InFlight, a.Queued, b.InFlight, b.Queued, s.InFlight, s.Queued, s.HostCount}
+		if want := []int{4, 3, 3, 1, 7, 4, 2}; !slices.Equal(got, want) {
+			t.Errorf("in flight and queued for a, b and all, and hosts: %v, want %v", got, want)
+		}
+		light()
+		heavy()
+		wantIdle(t, tr)
+	})
+}
+
+func TestStatsCountAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{AttemptTimeout: sec, Base: script(
+			throttle("1"), reply{status: 500}, reply{err: errReset}, reply{},
+			reply{status: 404},
+			reply{delay: time.Hour}, reply{},
+			throttle("3600"),
+		)})
+		for _, status := range []int{200, 404, 200, 429} {
+			wantStatus(t, status, get(t.Context(), tr, hostA))
+		}
+		wantRefusal(t, get(t.Context(), tr, hostA), polite.ErrWaitTooLong, 0)
+		inBothViews(t, tr, func(view string, a polite.Activity) {
+			got := []int64{a.Sent, a.Throttled, a.Failed, a.Retries, a.Refused}
+			if want := []int64{8, 2, 3, 4, 1}; !slices.Equal(got, want) {
+				t.Errorf("%ssent, throttled, failed, retries, refused: %v, want %v", view, got, want)
+			}
+		})
+	})
+}
+
+func TestStatsRateIsRecent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{}})
+		for _, rate := range []polite.Rate{polite.PerSecond(20), polite.PerSecond(4), polite.PerMinute(6)} {
+			if err := tr.SetLimits(polite.Limits{Rate: rate}); err != nil {
+				t.Fatal(err)
+			}
+			gets(t.Context(), max(15*rate.N, 200), tr, hostA)()
+			want := float64(rate.N) / rate.Per.Seconds()
+			inBothViews(t, tr, func(view string, a polite.Activity) {
+				wantInRange(t, view+"PerSecond", a.PerSecond, 0.9*want, 1.15*want)
+			})
+		}
+		time.Sleep(10 * time.Minute)
+		wantInRange(t, "PerSecond when idle", tr.Stats().PerSecond, 0, 0.02)
+	})
+}
+
+func TestStatsLatencyIsThatOfSuccessesWithoutTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Workers: 2, Retry: noRetries, Base: newFake(func(n int, _ *http.Request) reply {
+			switch {
+			case n < 90:
+				return reply{delay: 10 * ms}
+			case n < 97:
+				return reply{delay: 100 * ms}
+			case n < 100:
+				return reply{delay: sec}
+			}
+			return reply{status: 500, delay: time.Minute}
+		})})
+		gets(t.Context(), 104, tr, hostA)()
+		inBothViews(t, tr, func(view string, a polite.Activity) {
+			wantInRange(t, view+"P50", a.P50, 10*ms*7/8, 10*ms*9/8)
+			wantInRange(t, view+"P95", a.P95, 100*ms*7/8, 100*ms*9/8)
+			wantInRange(t, view+"P99", a.P99, sec*7/8, sec*9/8)
+		})
+	})
+}
+
+func TestStatsSumTheWaitAtEachGate(t *testing.T) {
+	var asked atomic.Int32
+	notYet := admitFunc(func(polite.Claim) (polite.Grant, error) {
+		if asked.Add(1) == 1 {
+			return polite.Grant{Wait: sec}, nil
+		}
+		return polite.Grant{OK: true}, nil
+	})
+	for gate, c := range map[polite.Gate]struct {
+		config       polite.Config
+		before, then int // calls in turn, and at once
+		want         time.Duration
+	}{
+		polite.GateWorkers: {polite.Config{Base: reply{delay: sec}, Workers: 1}, 0, 4, 6 * sec},
+		polite.GateRate:    {polite.Config{Base: reply{}, Rate: polite.PerSecond(1)}, 0, 4, 6 * sec},
+		polite.GateBudget:  {polite.Config{Base: reply{}, Budgets: []polite.Budget{{Name: "calls", Rate: polite.PerSecond(1)}}}, 0, 4, 6 * sec},
+		polite.GatePause:   {polite.Config{Base: script(throttle("5"), reply{})}, 1, 2, 10 * sec},
+		polite.GateLearned: {polite.Config{Base: reply{delay: sec}, Adaptive: polite.Adaptive{Start: 1}}, 0, 3, 2 * sec},
+		polite.GateOutage:  {polite.Config{Base: reply{status: 500}}, runToAnOutage, 1, 500 * ms},
+		polite.GateStore:   {polite.Config{Base: reply{}, Store: notYet}, 0, 1, sec},
+		polite.GateQuota: {polite.Config{Base: script(reply{header: []string{
+			"RateLimit-Limit: 100", "RateLimit-Remaining: 0", "RateLimit-Reset: 30",
+		}}, reply{})}, 1, 1, 30 * sec},
+	} {
+		bubble(t, string(gate), func(t *testing.T) {
+			c.config.Retry = noRetries
+			tr := newTransport(t, c.config)
+			for range c.before {
+				get(t.Context(), tr, hostA)
+			}
+			gets(t.Context(), c.then, tr, hostA)()
+			inBothViews(t, tr, func(view string, a polite.Activity) {
+				if want := (map[polite.Gate]time.Duration{gate: c.want}); !maps.EqualFunc(a.Waited, want, near) {
+					t.Errorf("%swaited %v, want %v", view, a.Waited, want)
+				}
+			})
+		})
+	}
+}
+
+func TestStatsCountAWaitThatIsNotOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{delay: time.Minute}, Workers: 1})
+		wait := gets(t.Context(), 3, tr, hostA)
+		time.Sleep(5 * sec)
+		inBothViews(t, tr, func(view string, a polite.Activity) {
+			wantInRange(t, view+"waited", a.Waited[polite.GateWorkers], 10*sec, 10*sec)
+		})
+		wait()
+	})
+}
+
+func TestStatsShowWhatRemainsOfAPause(t *testing.T) {
+	for scope, others := range map[polite.PauseScope]time.Duration{polite.PauseHost: 0, polite.PauseAll: 20 * sec} {
+		bubble(t, fmt.Sprint(scope), func(t *testing.T) {
+			tr := newTransport(t, polite.Config{Base: script(reply{}, throttle("30")), Retry: noRetries, Pause: polite.Pause{Scope: scope}})
+			get(t.Context(), tr, hostB)
+			get(t.Context(), tr, hostA)
+			time.Sleep(10 * sec)
+			s := tr.Stats()
+			wantInRange(t, "a.test", s.Hosts["a.test"].Paused, 20*sec, 20*sec)
+			wantInRange(t, "b.test", s.Hosts["b.test"].Paused, others, others)
+			wantInRange(t, "all hosts", s.Paused, others, others)
+			time.Sleep(25 * sec)
+			inBothViews(t, tr, func(view string, a polite.Activity) { wantInRange(t, view+"afterwards", a.Paused, 0, 0) })
+		})
+	}
+}
+
+func TestStatsShowTheOldestOpenBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{delay: sec, body: "text"}})
+		first := open(t, tr, newRequest(t.Context(), http.MethodGet, hostA, nil))
+		second := open(t, tr, newRequest(t.Context(), http.MethodGet, hostB, nil))
+		time.Sleep(5 * sec)
+		wantInRange(t, "with both open", tr.Stats().OldestBody, 6*sec, 6*sec)
+		wantInRange(t, "b.test alone", tr.Stats().Hosts["b.test"].OldestBody, 5*sec, 5*sec)
+		first.Body.Close()
+		wantInRange(t, "with the first closed", tr.Stats().OldestBody, 5*sec, 5*sec)
+		if _, err := io.ReadAll(second.Body); err != nil {
+			t.Fatal(err)
+		}
+		wantInRange(t, "with the second read", tr.Stats().OldestBody, 0, 0)
+	})
+}
+
+func TestStatsSayWhereEachLimitCameFrom(t *testing.T) {
+	const configured = polite.SourceConfigured
+	bubble(t, "configured", func(t *testing.T) {
+		tr := newTransport(t, polite.Config{
+			Base: reply{}, Workers: 8, Rate: polite.PerMinute(30), Budgets: points(polite.PerSecond(100)),
+			Hosts: map[string]polite.Limits{"a.test": {Workers: 2}},
+		})
+		get(t.Context(), tr, hostA)
+		wantLimitList(t, tr.Stats().Hosts["a.test"].Limits, polite.Limit{Gate: polite.GateWorkers, Source: configured, Workers: 2})
+		wantLimitList(t, tr.Stats().Limits,
+			polite.Limit{Gate: polite.GateWorkers, Source: configured, Workers: 8},
+			polite.Limit{Gate: polite.GateRate, Source: configured, PerSecond: 0.5},
+			polite.Limit{Gate: polite.GateBudget, Source: configured, Name: "points", PerSecond: 100})
+		if err := tr.SetLimits(polite.Limits{Workers: 3}); err != nil {
+			t.Fatal(err)
+		}
+		wantLimitList(t, tr.Stats().Limits, polite.Limit{Gate: polite.GateWorkers, Source: configured, Workers: 3})
+	})
+	bubble(t, "header", func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: newFake((&fixedWindow{resource: "search", limit: 30, span: time.Minute}).answer)})
+		get(t.Context(), tr, hostA)
+		time.Sleep(10*sec - 200*ms)
+		limits := tr.Stats().Hosts["a.test"].Limits
+		reset := limits[len(limits)-1].Reset
+		wantInRange(t, "Reset", reset, 50*sec, 51*sec)
+		wantLimitList(t, limits,
+			polite.Limit{Gate: polite.GateWorkers, Source: configured, Workers: 64},
+			polite.Limit{Gate: polite.GateQuota, Source: polite.SourceHeader, Name: "search/requests", Size: 30, Remaining: 29, Reset: reset})
+	})
+	for gate, api := range map[polite.Gate]*politetest.API{
+		polite.GateRate:    {Rate: polite.PerSecond(2), NoRetryAfter: true},
+		polite.GateWorkers: {Workers: 10, Latency: sec, NoRetryAfter: true},
+	} {
+		bubble(t, "learned "+string(gate), func(t *testing.T) {
+			tr := newTransport(t, polite.Config{Base: distant(api)})
+			keepBusy(t, 32, tr, hostA)
+			time.Sleep(10 * sec)
+			if l := learnedLimit(tr, gate); l.Source != polite.SourceLearned || l.Workers == 0 && l.PerSecond == 0 {
+				t.Errorf("limit %+v, want one that was learned", l)
+			}
+			wantLimitList(t, tr.Stats().Limits)
+		})
+	}
+}
+
+func TestStatsSayWhenTheStoreIsDown(t *testing.T) {
+	var grant polite.Grant
+	var err error
+	tr := newTransport(t, polite.Config{Base: reply{}, Store: admitFunc(func(polite.Claim) (polite.Grant, error) { return grant, err })})
+	for i, c := range []struct {
+		degraded bool
+		err      error
+	}{{}, {degraded: true}, {}, {err: errors.New("cut off")}, {}} {
+		grant, err = polite.Grant{OK: true, Degraded: c.degraded}, c.err
+		get(t.Context(), tr, hostA)
+		if got, want := tr.Stats().StoreDown, c.degraded || c.err != nil; got != want {
+			t.Errorf("after answer %d, StoreDown is %v", i, got)
+		}
+	}
+}
+
+func TestStatsListTheHundredBusiestHosts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{delay: sec}, PerHost: polite.Limits{Workers: 1}})
+		// Each host has a call in flight, and the last hundred also have one queued.
+		wait := crowd(350, func(i int) result { return get(t.Context(), tr, fmt.Sprintf("http://%d.test", 249-i%250)) })
+		synctest.Wait()
+		s := tr.Stats()
+		if len(s.Hosts) != 100 || s.HostCount != 250 || s.InFlight != 250 {
+			t.Errorf("%d of %d hosts are listed and %d calls in flight, want 100, 250 and 250", len(s.Hosts), s.HostCount, s.InFlight)
+		}
+		for name, a := range s.Hosts {
+			wantInRange(t, "queued for "+name, a.Queued, 1, 1)
+		}
+		wait()
+	})
+}
+
+func TestStatsSurviveJSONAndExpvar(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Rate: polite.PerSecond(10), Base: script(remaining(50, 10*ms), throttle("30"), reply{})})
+		published := expvar.Func(func() any { return tr.Stats() })
+		check := func() {
+			t.Helper()
+			var got polite.Stats
+			if err := json.Unmarshal([]byte(published.String()), &got); err != nil {
+				t.Fatal(err)
+			}
+			if want := tr.Stats(); !reflect.DeepEqual(got, want) {
+				t.Errorf("through JSON %+v, want %+v", got, want)
+			}
+		}
+		check()
+		wait := gets(t.Context(), 5, tr, hostA)
+		check() // no time has passed, and JSON has no infinite rate
+		time.Sleep(10 * sec)
+		check()
+		wait()
+		check()
+	})
+}
