@@ -36,6 +36,9 @@ func TestCallersWaitOutAnOutageWhileOneProbeGoes(t *testing.T) {
 			wantInRange(t, "probes in a minute", len(probes), 5, 12)
 			wantInRange(t, "probes at once", busiest(probes, 100*ms), 1, 1)
 			back := well.times("")
+			if len(back) != 40 {
+				t.Fatalf("%d calls reached the mended host, want 40", len(back))
+			}
 			wantInRange(t, "the first success", back[0], time.Minute, 71*sec)
 			wantInRange(t, "the first wave after it", busiest(back[1:10], ms), 1, 8)
 			wantInRange(t, "the time to clear the backlog", back[39]-back[0], 0, 10*sec)
