@@ -25,6 +25,13 @@ type decisions struct {
 	down      bool
 }
 
+func (h *host) decided(now time.Duration) decisions {
+	if h.Law == nil || h.Law.Calm() {
+		return decisions{}
+	}
+	return decisions{h.Law.Workers(), h.Law.PerSecond(now), h.Law.Outage(now).Down}
+}
+
 func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 	a, t := attemptOf(req), d.t
 	resp, err := d.next.RoundTrip(req)
@@ -37,22 +44,17 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 		wait = a.verdict.Wait
 	}
 	var failure string
-	if a.kind == law.Unreachable {
+	switch a.kind {
+	case law.Unreachable:
 		failure = connectError(err).Error()
-	} else if a.kind == law.Busy || a.kind == law.Failed {
+	case law.Busy, law.Failed:
 		failure = "it answers " + strconv.Itoa(resp.StatusCode)
 	}
 
-	now := t.lock()
-	decided := func() (d decisions) {
-		if l := a.host.Law; l != nil {
-			d = decisions{l.Workers(), l.PerSecond(now), l.Outage(now).Down}
-		}
-		return d
-	}
-	was := decided()
+	now := t.lockLazily(a.answered)
+	was := a.host.decided(now)
 	t.scheduler.Observe(now, &a.ticket, a.kind, wait)
-	is := decided()
+	is := a.host.decided(now)
 	if is.down && failure != "" {
 		a.host.failure = failure
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +15,8 @@ import (
 
 // An attempt is one sending of a request, and the wrappers' record of it. It is
 // the context of the request that they pass down, and holds that request and the
-// response's body too, so that an attempt costs one allocation.
+// response's body too, so that an attempt costs one allocation. Above 512 bytes that
+// would be markedly slower.
 type attempt struct {
 	context.Context // the caller's
 
@@ -23,29 +25,43 @@ type attempt struct {
 	number  int // from 1
 
 	// Set on the way down.
-	note    estimate.Note
-	host    *host
-	shared  *Limits       // as it was priced and granted
-	own     *Limits       // likewise, its host's
-	edition [2]int        // of the budgets in those two
-	arrived time.Duration // at the gate
-	ticket  gate.Ticket
-	lease   *Report // what it holds in the Store
-	sampled bool    // to be traced for CheckPool's sake
-	sent    bool    // the base has it, and must close its body
+	*claim // nil once it is released
+	host   *host
+	note   estimate.Note
+	sent   bool // the base has it, and must close its body
 
 	// Set while the base has it.
 	sending, reentered atomic.Bool
 
 	// Set on the way up.
 	bodyless bool
+	held     bool // the gate will keep a retry back for verdict.Wait
 	kind     law.Kind
 	verdict  Verdict
-	held     bool          // the gate will keep a retry back for verdict.Wait
-	raw      io.ReadCloser // the base's body
 	timeouts *timeouts
 	body     body
+
+	// Handed from the attempt before to the gate, and from the gate to the attempt after.
+	first   law.Stamp
+	arrival int64
 }
+
+// A claim is the part of an attempt that is needed only until its slots are
+// given back. No code but ours ever sees it, so unlike the rest it can be reused.
+type claim struct {
+	ticket  gate.Ticket
+	lease   *Report       // what it holds in the Store
+	shared  *Limits       // as it was priced and granted
+	own     *Limits       // likewise, its host's
+	edition [2]int        // of the budgets in those two
+	arrived time.Duration // at the gate
+	sampled bool          // to be traced for CheckPool's sake
+
+	answered time.Duration // when its outcome was known
+	raw      io.ReadCloser // the base's body
+}
+
+var claims = sync.Pool{New: func() any { return new(claim) }}
 
 func (t *Transport) newAttempt(req *http.Request, number int) *attempt {
 	a := &attempt{Context: req.Context(), t: t, number: number}
@@ -58,10 +74,12 @@ func attemptOf(req *http.Request) *attempt { return req.Context().(*attempt) }
 
 // Value offers the attempt under its Transport, and the place for an estimate.
 func (a *attempt) Value(key any) any {
-	switch key {
-	case a.t:
-		return a
-	case estimate.Key{}:
+	switch key := key.(type) {
+	case *Transport:
+		if key == a.t {
+			return a
+		}
+	case estimate.Key:
 		return &a.note
 	}
 	return a.Context.Value(key)
@@ -75,7 +93,7 @@ func (a *attempt) String() string { return "polite.attempt" }
 func (a *attempt) reenter() {
 	if a.reentered.Swap(true) {
 		now := a.t.lock()
-		a.t.scheduler.Charge(now, &a.ticket)
+		a.t.scheduler.Charge(now, &a.host.Host)
 		a.t.unlock(now)
 	}
 }

@@ -117,10 +117,10 @@ func (a *attempt) endLease() {
 	}
 }
 
-func (a *attempt) reportSettlement(budget, delta int) {
-	if a.lease != nil {
-		adjust := make([]int, len(a.lease.Claim.Costs))
+func (t *Transport) reportSettlement(lease *Report, budget, delta int) {
+	if lease != nil {
+		adjust := make([]int, len(lease.Claim.Costs))
 		adjust[budget] = delta
-		a.report(Report{Adjust: adjust})
+		t.config.Store.Report(Report{Claim: lease.Claim, Lease: lease.Lease, Adjust: adjust})
 	}
 }

@@ -1,11 +1,8 @@
 package polite
 
 import (
-	"context"
-	"io"
+	"cmp"
 	"net/http"
-	"sync/atomic"
-	"time"
 
 	"github.com/polite/polite/internal/gate"
 )
@@ -22,32 +19,37 @@ type hostLimit struct {
 }
 
 func (l *hostLimit) RoundTrip(req *http.Request) (resp *http.Response, err error) {
-	a, t := attemptOf(req), l.t
-	key, custom := t.config.key(req)
-	o := optionsOf(a.Context)
-	a.ticket.Priority, a.ticket.Weight = o.priority, max(o.weight, 1)
-	a.ticket.Holder, a.body.a = &a.body, a
-
-	t.mu.Lock()
-	a.host = t.hostLocked(key, custom)
-	a.host.users++
-	a.ticket.Host = &a.host.Host
-	a.readLimitsLocked()
-	t.mu.Unlock()
-
+	a := attemptOf(req)
+	key, custom := l.t.config.key(req)
+	a.stake(key, custom)
 	defer func() {
 		if resp == nil && a.raw != nil { // a hook has panicked
 			_ = a.raw.Close()
 		}
+		a.first, a.arrival = cmp.Or(a.first, a.ticket.Stamp), a.ticket.Arrival
 		if resp == nil || a.bodyless {
 			a.release()
+		} else {
+			a.body.hold(resp)
 		}
 	}()
-	resp, err = l.next.RoundTrip(req)
-	if err == nil && !a.bodyless {
-		a.body.hold(resp)
-	}
-	return resp, err
+	return l.next.RoundTrip(req)
+}
+
+// stake makes the attempt's claim on the host with the given key.
+func (a *attempt) stake(key string, custom bool) {
+	o := optionsOf(a.Context)
+	a.claim, a.body.a = claims.Get().(*claim), a
+	ticket := &a.ticket
+	ticket.Priority, ticket.Weight, ticket.Holder = o.priority, max(o.weight, 1), &a.body
+	ticket.Retry, ticket.First, ticket.Arrival = a.number > 1, a.first, a.arrival
+
+	a.t.mu.Lock()
+	a.host = a.t.hostLocked(key, custom)
+	a.host.users++
+	ticket.Host = &a.host.Host
+	a.readLimitsLocked()
+	a.t.mu.Unlock()
 }
 
 // release gives back all that the attempt holds, once.
@@ -55,66 +57,27 @@ func (a *attempt) release() {
 	if a.body.released.Swap(true) {
 		return
 	}
+	if stop := a.body.unwatch.Load(); stop != nil {
+		(*stop)()
+	}
 	a.timeouts.stop()
-	defer func() { // even if the Store panics
-		now := a.t.lockLazily()
-		if a.sent {
-			a.t.scheduler.Release(now, &a.ticket)
-		} else if a.ticket.State != gate.Idle {
-			a.t.scheduler.Cancel(now, &a.ticket)
-		}
-		a.host.users--
-		a.host.usedAt = now
-		a.t.unlock(now)
-	}()
+	defer a.vacate() // even if the Store panics
 	a.endLease()
 }
 
-// A body holds an attempt's slots for as long as its response is being read.
-// Holding them until Close would deadlock the common code that defers Close,
-// reads to the end and then makes another request.
-type body struct {
-	a        *attempt
-	inner    io.ReadCloser
-	unwatch  func() bool
-	released atomic.Bool
-	idle     atomic.Int64 // since when nobody has been reading; 0: no body yet, or in Read
-}
-
-// hold replaces resp.Body in place, since trailers are written to the original Response.
-func (b *body) hold(resp *http.Response) {
-	b.inner, resp.Body = resp.Body, b
-	b.idle.Store(int64(b.a.ticket.AnsweredAt))
-	if ctx := b.a.timeouts.context(b.a.Context); ctx.Done() != nil {
-		b.unwatch = context.AfterFunc(ctx, b.a.release)
+func (a *attempt) vacate() {
+	t, c := a.t, a.claim
+	now := t.lockLazily(0)
+	if a.sent {
+		t.scheduler.Release(now, &c.ticket)
+	} else if c.ticket.State != gate.Idle {
+		t.scheduler.Cancel(now, &c.ticket)
 	}
-}
+	a.host.users--
+	a.host.usedAt = now
+	t.unwatched.remove(&a.body)
+	t.unlock(now)
 
-func (b *body) Read(p []byte) (int, error) {
-	b.idle.Store(0)
-	n, err := b.inner.Read(p)
-	if err == nil {
-		b.idle.Store(int64(b.a.t.now()))
-		return n, nil
-	}
-	if err != io.EOF { //nolint:errorlint // Read returns EOF itself
-		err = b.a.timeouts.explain(err)
-	}
-	b.end()
-	return n, err
+	a.claim, *c = nil, claim{}
+	claims.Put(c)
 }
-
-func (b *body) Close() error {
-	defer b.end()
-	return b.inner.Close()
-}
-
-func (b *body) end() {
-	if b.unwatch != nil && !b.released.Load() {
-		b.unwatch()
-	}
-	b.a.release()
-}
-
-// IdleSince returns since when the body has lain unread, or 0 if it has not.
-func (b *body) IdleSince() time.Duration { return time.Duration(b.idle.Load()) }

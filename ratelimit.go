@@ -22,7 +22,7 @@ func (l *rateLimit) RoundTrip(req *http.Request) (*http.Response, error) {
 	a, t, ticket := attemptOf(req), l.t, &attemptOf(req).ticket
 	ticket.Price.Costs = a.costs()
 	ticket.Tokens = quota.CostOf(a.note.Input, a.note.Output)
-	ticket.Path, ticket.Retry, ticket.Done = req.URL.Path, a.number > 1, a.Done()
+	ticket.Path, ticket.Done = req.URL.Path, a.Done()
 	patience := timeLeft(a)
 	if t.config.MaxWait > 0 {
 		patience = min(patience, t.config.MaxWait)
@@ -83,6 +83,7 @@ func (a *attempt) await(now time.Duration) error {
 			defer timer.Stop()
 			expired = timer.C
 		}
+		now = t.watchBodiesLocked(now)
 	}
 
 	for ticket.State == gate.Waiting {
@@ -129,20 +130,22 @@ func (a *attempt) await(now time.Duration) error {
 
 // settle lets each budget correct its estimate from the response.
 func (a *attempt) settle(resp *http.Response) {
+	t, lease, paid := a.t, a.lease, a.ticket.Stamp.At // the claim may be gone by the time that it does
 	for i, b := range a.budgets() {
 		if b.Settle == nil {
 			continue
 		}
 		var settled atomic.Bool
+		cost, shared := a.ticket.Price.Costs[i], i < len(a.shared.Budgets)
 		b.Settle(resp, func(used int) {
-			delta := max(used, 0) - a.ticket.Price.Costs[i]
+			delta := max(used, 0) - cost
 			if settled.Swap(true) || used < 0 || delta == 0 || delta < 0 && !b.Refund {
 				return
 			}
-			now := a.t.lock()
-			a.t.scheduler.Settle(now, &a.ticket, i < len(a.shared.Budgets), b.Name, delta)
-			a.t.unlock(now)
-			a.reportSettlement(i, delta)
+			now := t.lock()
+			t.scheduler.Settle(now, paid, &a.host.Host, shared, b.Name, delta)
+			t.unlock(now)
+			t.reportSettlement(lease, i, delta)
 		})
 	}
 }

@@ -2,7 +2,6 @@ package polite
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -71,9 +70,9 @@ func (r *retry) RoundTrip(req *http.Request) (*http.Response, error) {
 // there a single request could spend all its attempts finding that a host is still shut.
 func (a *attempt) again(req *http.Request) *attempt {
 	next := a.t.newAttempt(req, a.number+1)
-	next.ticket.First = cmp.Or(a.ticket.First, a.ticket.Stamp)
+	next.first = a.first
 	if next.number%2 == 0 && (a.verdict.Throttled || a.kind == law.Busy) {
-		next.ticket.Arrival = a.ticket.Arrival
+		next.arrival = a.arrival
 	}
 	return next
 }

@@ -49,6 +49,7 @@ func (r *retryAfter) RoundTrip(req *http.Request) (*http.Response, error) {
 		defer r.freeze(a, all, -1)
 	}
 	r.judge(a, resp, &reading)
+	a.answered = r.t.now() // reading the body took time
 	r.follow(a, resp, &reading)
 	return resp, nil
 }
@@ -138,7 +139,7 @@ func (r *retryAfter) follow(a *attempt, resp *http.Response, reading *dialect.Re
 	all := pause && r.pausesAll(a, resp, reading)
 	served := a.kind == law.Success && !a.verdict.Final
 
-	now := t.lock()
+	now := t.lockLazily(a.answered)
 	t.scheduler.Hear(now, ticket, reading, served)
 	if pause {
 		t.scheduler.Pause(now, a.scope(all), after(now, reading.Wait))

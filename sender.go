@@ -27,6 +27,7 @@ func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 
 	resp, err := s.send(a, req)
+	a.answered = s.t.now()
 	inTime := a.timeouts.stopTimer()
 	if err != nil {
 		return nil, a.timeouts.explain(err)

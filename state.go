@@ -21,6 +21,7 @@ type state struct {
 	scheduler   *gate.Scheduler
 	shared      *Limits // never changed in place
 	hosts       hostTable
+	unwatched   unwatched
 	latest      time.Duration // the last reading of the clock
 	timer       *time.Timer
 	timerAt     time.Duration
@@ -43,11 +44,13 @@ func (s *state) lock() (now time.Duration) {
 }
 
 // lockLazily is lock for work that needs the exact time only if somebody is waiting.
-func (s *state) lockLazily() (now time.Duration) {
+// Otherwise it makes do with the latest that is known, which is no earlier than since.
+func (s *state) lockLazily(since time.Duration) (now time.Duration) {
 	s.mu.Lock()
 	if s.scheduler.Shared.Queued > 0 {
-		s.latest = max(s.latest, s.now())
+		since = s.now()
 	}
+	s.latest = max(s.latest, since)
 	return s.latest
 }
 

@@ -76,7 +76,7 @@ var unitNames = [...]string{
 
 // Stats returns what the Transport is doing, and what it is waiting for.
 func (t *Transport) Stats() Stats {
-	now := t.lock()
+	now := t.watchBodiesLocked(t.lock())
 	defer t.unlock(now)
 	t.hosts.sweep(now)
 	t.scheduler.Count(now, nil)

@@ -53,8 +53,10 @@ func (s *Scheduler) Observe(now time.Duration, t *Ticket, kind law.Kind, wait ti
 		}
 	}
 	if h.Law != nil {
-		wasDown := h.Law.Outage(now).Down
-		h.Law.Given = s.given(h)
+		var wasDown bool
+		if kind != law.Success || !h.Law.Calm() {
+			wasDown, h.Law.Given = h.Law.Outage(now).Down, s.given(h)
+		}
 		h.Law.Observe(now, law.Outcome{Stamp: t.Stamp, First: t.First, Kind: kind, Wait: wait, InFlight: h.InFlight - t.Weight})
 		if wasDown && !h.Law.Outage(now).Down {
 			h.ramp.Start(max(now, h.hold.until))
@@ -77,23 +79,24 @@ func (s *Scheduler) given(h *Host) (g law.Given) {
 	return g
 }
 
-// Settle adds delta to what t paid to the named budget, which is shared or its host's.
-func (s *Scheduler) Settle(now time.Duration, t *Ticket, shared bool, name string, delta int) {
-	c := &t.Host.Scope
+// Settle adds delta to what a ticket of h paid, at the time given, to the named
+// budget, which is shared or h's own.
+func (s *Scheduler) Settle(now, paid time.Duration, h *Host, shared bool, name string, delta int) {
+	c := &h.Scope
 	if shared {
 		c = &s.Shared
 	}
 	if m := c.budget(name); m != nil && delta > 0 {
 		m.Spend(now, delta)
 	} else if m != nil {
-		m.Refund(now, t.Stamp.At, -delta)
+		m.Refund(now, paid, -delta)
 	}
-	s.file(now, t.Host)
+	s.file(now, h)
 }
 
-// Charge books a request that left without a ticket, as debt on the rates of t's host.
-func (s *Scheduler) Charge(now time.Duration, t *Ticket) {
-	for _, c := range [...]*Scope{&s.Shared, &t.Host.Scope} {
+// Charge books a request that left without a ticket, as debt on the rates that apply to h.
+func (s *Scheduler) Charge(now time.Duration, h *Host) {
+	for _, c := range [...]*Scope{&s.Shared, &h.Scope} {
 		if c.rate != nil {
 			c.rate.Spend(now, 1)
 		}

@@ -108,11 +108,12 @@ func (h *Host) openLane(now time.Duration, scope string) *lane {
 // hear takes in the quotas that t's answer reports.
 func (h *Host) hear(now time.Duration, t *Ticket, r *dialect.Reading) {
 	if t.lane.scope != r.Scope {
-		if h.openLane(now, r.Scope) == nil {
+		named := h.openLane(now, r.Scope)
+		if named == nil {
 			return
 		}
 		// Others under way may have been expected in the wrong lane too.
-		h.routes.Learn(t.Path, r.Scope)
+		h.routes.Learn(t.Path, named.scope)
 		for u := range h.Flying() {
 			if l := h.laneFor(u.Path); !u.landed && l != u.lane {
 				u.lane.quotas.Landed(u.Tokens)

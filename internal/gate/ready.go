@@ -74,7 +74,7 @@ func (s *Scheduler) belongs(now time.Duration, t *Ticket) bool {
 // hostWait is what t's host makes it wait for, quotas apart.
 func (s *Scheduler) hostWait(now time.Duration, t *Ticket) (w Wait) {
 	h := t.Host
-	if h.Law == nil {
+	if h.Law == nil || h.Law.Calm() {
 		h.wait(now, t, s.Slack, h.even() || s.Shared.even(), &w)
 		return w
 	}

@@ -30,7 +30,7 @@ func (s *Scheduler) screen(now time.Duration, t *Ticket) {
 }
 
 func (s *Scheduler) exceeded(t *Ticket) *Refusal {
-	if !s.Priced(t) {
+	if t.Weight == 1 && len(t.Price.Costs) == 0 || !s.Priced(t) {
 		return nil
 	}
 	if why := s.Shared.exceeded(t); why != nil {

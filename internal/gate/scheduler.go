@@ -147,7 +147,9 @@ func (s *Scheduler) Release(now time.Duration, t *Ticket) {
 	if t.State != Granted {
 		return
 	}
-	s.Observe(now, t, law.Unknown, 0)
+	if t.AnsweredAt == 0 {
+		s.Observe(now, t, law.Unknown, 0)
+	}
 	s.vacate(t)
 	s.fleet.freed(&s.Shared, &t.Host.Scope)
 	s.file(now, t.Host)

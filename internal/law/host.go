@@ -90,6 +90,11 @@ func NewHost(o Options) Host {
 	return h
 }
 
+// Calm reports that no law is at work, and that a success would start none.
+func (h *Host) Calm() bool {
+	return h.learner == nil && h.latency == nil && h.start.limit == 0 && !h.outage.Down
+}
+
 // Workers returns the learned concurrency, or 0 for none.
 func (h *Host) Workers() int {
 	limit := h.start.limit

@@ -17,6 +17,8 @@ const (
 	keptShare = 0.05
 	// maxCharge, in spans of Per, bounds the debt that one wrong usage report can cause.
 	maxCharge = 10
+	// forever is where times saturate, far enough from overflow that two can be added.
+	forever = math.MaxInt64 / 4
 )
 
 // origin turns durations into the times that package rate wants.
@@ -40,6 +42,7 @@ type Meter struct {
 	kept      int
 	bucket    *rate.Limiter // holds N when nothing is owed
 	clearAt   time.Duration // when it was last seen to owe nothing
+	clearBy   time.Duration // when it is sure to owe nothing, which spares asking the bucket
 	log       window        // unused if spacing alone keeps the promise
 }
 
@@ -60,6 +63,9 @@ func (m *Meter) PerSecond() float64 { return m.perSecond }
 func (m *Meter) Even() bool { return m.Burst <= 1 && m.kept == 0 }
 
 func (m *Meter) owed(now time.Duration) float64 {
+	if now > m.clearBy {
+		return 0
+	}
 	return float64(m.N) - m.bucket.TokensAt(origin.Add(now))
 }
 
@@ -68,7 +74,7 @@ func (m *Meter) credit(cost int) float64 { return float64(max(m.Burst-cost, m.ke
 
 // span is the time that it takes to earn n.
 func (m *Meter) span(n float64) time.Duration {
-	return time.Duration(math.Round(min(n/m.perSecond*1e9, math.MaxInt64/4)))
+	return time.Duration(math.Round(min(n/m.perSecond*1e9, forever)))
 }
 
 // ReadyAt returns when cost may be spent, which is not after now if it may be
@@ -108,6 +114,9 @@ func (m *Meter) Spend(now time.Duration, n int) {
 
 // charge books n in pieces, since the bucket refuses more than its size.
 func (m *Meter) charge(now time.Duration, n int) {
+	if n > 0 {
+		m.clearBy = min(max(m.clearBy, now), forever) + m.span(float64(n)) + 1
+	}
 	for ; n > 0; n -= m.N {
 		m.bucket.ReserveN(origin.Add(now), min(n, m.N))
 	}
