@@ -29,7 +29,8 @@ func (h *host) decided(now time.Duration) decisions {
 	if h.Law == nil || h.Law.Calm() {
 		return decisions{}
 	}
-	return decisions{h.Law.Workers(), h.Law.PerSecond(now), h.Law.Outage(now).Down}
+	outage := h.Law.Outage(now)
+	return decisions{h.Law.Workers(), h.Law.PerSecond(now), outage.Down && !outage.Doubtful}
 }
 
 func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -55,7 +56,7 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 	was := a.host.decided(now)
 	t.scheduler.Observe(now, &a.ticket, a.kind, wait)
 	is := a.host.decided(now)
-	if is.down && failure != "" {
+	if failure != "" {
 		a.host.failure = failure
 	}
 	t.unlock(now)

@@ -25,7 +25,7 @@ type host struct {
 	users       int     // attempts under way
 	usedAt      time.Duration
 	warnedUntil time.Duration // the end of the last pause to be logged
-	failure     string        // how it last failed while it was down
+	failure     string        // how it last failed
 	pool        poolSamples
 }
 

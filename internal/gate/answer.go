@@ -53,12 +53,13 @@ func (s *Scheduler) Observe(now time.Duration, t *Ticket, kind law.Kind, wait ti
 		}
 	}
 	if h.Law != nil {
-		var wasDown bool
+		var was law.Outage
 		if kind != law.Success || !h.Law.Calm() {
-			wasDown, h.Law.Given = h.Law.Outage(now).Down, s.given(h)
+			was, h.Law.Given = h.Law.Outage(now), s.given(h)
 		}
 		h.Law.Observe(now, law.Outcome{Stamp: t.Stamp, First: t.First, Kind: kind, Wait: wait, InFlight: h.InFlight - t.Weight})
-		if wasDown && !h.Law.Outage(now).Down {
+		// If it was only a limit, a ramp would hide from the laws how high that is.
+		if was.Down && !was.Doubtful && !h.Law.Outage(now).Down {
 			h.ramp.Start(max(now, h.hold.until))
 		}
 	}

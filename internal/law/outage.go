@@ -15,6 +15,9 @@ const (
 
 	// Probes start at the first gap and double up to the second.
 	firstGap, longestGap = 500 * time.Millisecond, 10 * time.Second
+	// A limit refuses a whole crowd with 503 too. So after those a probe goes at once,
+	// and the outage is in doubt until it has lasted longer than most limits would.
+	doubtfulGap, doubtfulFor = firstGap / 4, 2 * firstGap
 	// lostProbe is how long a probe, or the lack of a caller to be one, is waited on.
 	lostProbe = time.Minute
 )
@@ -23,6 +26,7 @@ const (
 type Outage struct {
 	Down        bool
 	Unreachable bool // the latest failure was to connect
+	Doubtful    bool // it may only be a limit
 	Probing     bool // a probe is under way, whose answer will move ProbeAt
 	Since       time.Duration
 	ProbeAt     time.Duration // when the next request may leave
@@ -69,10 +73,13 @@ func (d *outage) observe(now time.Duration, o Outcome) {
 	case Busy, Failed, Unreachable:
 		if probe {
 			d.Unreachable = o.Kind == Unreachable
-			d.gap = min(2*d.gap, longestGap)
+			d.Doubtful = d.Doubtful && o.Kind == Busy && now < d.Since+doubtfulFor
+			d.gap = min(max(2*d.gap, firstGap), longestGap)
 		} else if !d.Down && !d.ownFault(o) && d.completesRun(o.seq) {
-			d.Outage = Outage{Down: true, Unreachable: o.Kind == Unreachable, Since: now, ProbeAt: now + firstGap}
-			d.began, d.gap = d.newest, firstGap
+			if d.began, d.gap = d.newest, firstGap; o.Kind == Busy {
+				d.gap = doubtfulGap
+			}
+			d.Outage = Outage{Down: true, Unreachable: o.Kind == Unreachable, Doubtful: o.Kind == Busy, Since: now, ProbeAt: now + d.gap}
 		}
 	}
 	if probe {
