@@ -40,8 +40,11 @@ func (b batch) compare(stdout, stderr io.Writer) error {
 	retrying := retryablehttp.NewClient()
 	retrying.Logger = nil
 
-	// This is all that polite needs.
-	transport, err := polite.New(polite.Config{Rate: b.limit})
+	// This is all that polite needs. Requests that leave together do not arrive
+	// together, so it keeps a little of the burst in hand.
+	rate := b.limit
+	rate.Burst -= rate.Burst / 10
+	transport, err := polite.New(polite.Config{Rate: rate})
 	if err != nil {
 		return err
 	}
