@@ -56,13 +56,13 @@ func (l Limits) check(field string, ofHost bool) error {
 	if l.MaxQueue < 0 {
 		bad("MaxQueue", " is negative; use 0 for no limit")
 	}
-	if err := l.Rate.check(); err != nil {
-		bad("Rate.", err.Error())
+	if fault := l.Rate.fault(); fault != "" {
+		bad("Rate.", fault)
 	}
 	for i, b := range l.Budgets {
 		name := fmt.Sprintf("Budgets[%d].", i)
-		if err := b.Rate.check(); err != nil {
-			bad(name+"Rate.", err.Error())
+		if fault := b.Rate.fault(); fault != "" {
+			bad(name+"Rate.", fault)
 		} else if b.Rate.N == 0 {
 			bad(name+"Rate", " is not set; give it one, such as polite.PerMinute(30000), or leave the budget out")
 		}

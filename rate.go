@@ -45,19 +45,20 @@ func (r Rate) perSecond() float64 {
 	return float64(r.N) / r.Per.Seconds()
 }
 
-// check accepts an N of zero whatever Per is, so that PerSecond(0) is no limit.
-func (r Rate) check() error {
+// fault returns the first field that is wrong, and how, or "". It accepts an N
+// of zero whatever Per is, so that PerSecond(0) is no limit.
+func (r Rate) fault() string {
 	switch {
 	case r.N < 0:
-		return fmt.Errorf("N is %d; use a positive count, or the zero Rate for no limit", r.N)
+		return fmt.Sprintf("N is %d; use a positive count, or the zero Rate for no limit", r.N)
 	case r.N > 0 && r.Per <= 0:
-		return fmt.Errorf("Per is %v; give the span that N applies to, as polite.PerMinute(%d) does", r.Per, r.N)
+		return fmt.Sprintf("Per is %v; give the span that N applies to, as polite.PerMinute(%d) does", r.Per, r.N)
 	case r.Per < 0 || r.Per > maxPer:
-		return fmt.Errorf("Per is %v; use a span of up to ten years", r.Per)
+		return fmt.Sprintf("Per is %v; use a span of up to ten years", r.Per)
 	case r.Burst < 0 || r.Burst > r.N:
-		return fmt.Errorf("Burst is %d; use 0 for even spacing, or up to N (%d)", r.Burst, r.N)
+		return fmt.Sprintf("Burst is %d; use 0 for even spacing, or up to N (%d)", r.Burst, r.N)
 	}
-	return nil
+	return ""
 }
 
 // String returns the text that Set reads, or "none" for no limit.
@@ -145,7 +146,10 @@ func parseRate(text string) (Rate, error) {
 		}
 		r.Burst = int(burst)
 	}
-	return r, r.check()
+	if fault := r.fault(); fault != "" {
+		return Rate{}, errors.New(fault)
+	}
+	return r, nil
 }
 
 func parseCount(digits, suffix string) (float64, error) {
