@@ -241,3 +241,30 @@ func TestAdaptiveOffLearnsNothingButStillPauses(t *testing.T) {
 		wantTimes(t, base.times(""), 0, 7*sec)
 	})
 }
+
+func TestBriefBlackoutIsNotPaidForWithMinutes(t *testing.T) {
+	for name, c := range map[string]struct {
+		sick   reply
+		length time.Duration
+	}{
+		"429 with Retry-After": {throttle("1"), 5 * sec},
+		"bare 429":             {reply{status: 429, delay: 20 * ms}, 5 * sec},
+		"hang":                 {reply{delay: time.Hour}, 15 * sec},
+	} {
+		for given, rate := range map[string]polite.Rate{"no rate": {}, "given rate": polite.PerSecond(16)} {
+			bubble(t, name+"/"+given, func(t *testing.T) {
+				well := reply{delay: 500 * ms}
+				base := mendedAfter(10*sec, well, mendedAfter(10*sec+c.length, c.sick, well))
+				w := keepBusy(t, 8, newTransport(t, polite.Config{Base: base, Rate: rate, AttemptTimeout: sec}), hostA)
+				time.Sleep(10*sec + c.length + time.Minute)
+				wantInRange(t, "goodput a minute after the host is well", w.goodput(10*sec), 12, 17)
+			})
+		}
+	}
+}
+
+func TestStartAboveTheCeilingIsNotShownAsALimit(t *testing.T) {
+	tr := newTransport(t, polite.Config{Base: reply{}, Workers: 16, Adaptive: polite.Adaptive{Start: 100}})
+	get(t.Context(), tr, hostA)
+	wantNothingLearned(t, tr)
+}

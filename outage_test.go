@@ -265,3 +265,16 @@ func TestRetryBudget(t *testing.T) {
 		wantInRange(t, "retries", retriesOf(t, tr, hostA, calls), 3*calls, 3*calls)
 	})
 }
+
+func TestACrowdOf503sIsAnOutageOnlyIfItLasts(t *testing.T) {
+	for length, outages := range map[time.Duration]int{10 * ms: 0, 500 * ms: 0, 3 * sec: 1} {
+		bubble(t, length.String(), func(t *testing.T) {
+			var tape eventTape
+			base := mendedAfter(length, reply{status: 503, delay: ms}, reply{delay: ms})
+			tr := newTransport(t, polite.Config{Base: base, OnEvent: tape.record})
+			wantStatus(t, 200, gets(t.Context(), 40, tr, hostA)()...)
+			wantInRange(t, "outages", len(tape.of(polite.EventDown)), outages, outages)
+			wantInRange(t, "recoveries", len(tape.of(polite.EventUp)), outages, outages)
+		})
+	}
+}

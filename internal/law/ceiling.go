@@ -71,9 +71,15 @@ func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int)
 	}
 	c.successes++
 	c.debt = max(0, c.debt-1)
-	if c.successes < c.limit || now < c.quiet || c.debt > 0 && now < c.quiet+slowProbe {
-		return
+	if c.successes >= c.limit && now >= c.quiet && (c.debt == 0 || now >= c.quiet+slowProbe) {
+		c.raise(latest)
 	}
+	if c.limit >= lower(most, unbounded) {
+		*c = ceiling{}
+	}
+}
+
+func (c *ceiling) raise(latest uint64) {
 	c.held, c.after, c.successes = c.limit, latest, 0
 	if c.raises == 0 {
 		c.limit++
@@ -81,7 +87,4 @@ func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int)
 		c.limit += max(1, c.limit/finestStep) << (c.raises - 1)
 	}
 	c.raises++
-	if c.limit >= lower(most, unbounded) {
-		*c = ceiling{}
-	}
 }

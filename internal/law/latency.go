@@ -141,7 +141,7 @@ func (l *latency) steer(r reading) {
 		l.baseline, l.limit, l.cuts = r, int(math.Ceil(l.before.level)), 0
 		return
 	}
-	l.scale(r.level, max(math.Exp(-excess), deepestCut))
+	l.scale(r.level, min(max(math.Exp(-excess), deepestCut), 1-1/r.level)) // by a slot at least, or it would seem useless
 }
 
 func (l *latency) scale(level, by float64) { l.limit = max(l.min, int(math.Round(level*by))) }

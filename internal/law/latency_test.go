@@ -52,7 +52,7 @@ func (q *queueing) wantSettled(t *testing.T, when string) {
 }
 
 func TestLatencyFindsAQueueAmongCallsOfAnyLength(t *testing.T) {
-	for _, capacity := range []int{4, 10, 40} {
+	for _, capacity := range []int{2, 4, 10, 12, 40} {
 		newQueueing(capacity, 1).wantSettled(t, "equal calls")
 		newQueueing(capacity, 10).wantSettled(t, "calls that vary tenfold")
 	}
@@ -105,4 +105,13 @@ func TestRefusalsShowNothingOfLatency(t *testing.T) {
 	if got := q.run(32); got != latencyWorkers {
 		t.Errorf("a concurrency of %.1f", got)
 	}
+}
+
+func TestACutTooSmallToTakeASlotDoesNotRaiseTheBaseline(t *testing.T) {
+	for _, capacity := range []int{2, 12} {
+		newQueueing(capacity, 1).wantSettled(t, "equal calls")
+	}
+	q := newQueueing(12, 1.05)
+	q.run(5000)
+	q.wantSettled(t, "nearly equal calls, after a long time")
 }

@@ -80,6 +80,7 @@ func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Giv
 		return // it left in the crowd that met the first refusal, so its level means nothing
 	}
 	l.balance++
+	l.pace.succeeded(now, s.At)
 	l.blame.succeeded(s.level)
 	l.ceiling.succeeded(now, s, latest, given.Workers)
 	for i := range l.noise {
@@ -148,7 +149,7 @@ func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uin
 	}
 
 	fresh := noise.score == 0
-	if noise.refused(source == bare) {
+	if noise.refused(source == bare || given.Trusted && o.Kind == Throttled) {
 		return true
 	}
 	// Measure from where the evidence starts, unless the other source is measuring.

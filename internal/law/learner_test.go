@@ -135,3 +135,12 @@ func TestThrottlesThatKeepComingBackCutAGivenRate(t *testing.T) {
 		t.Errorf("%.1f a second of 20, with %.1f%% refused", goodput, 100*refused)
 	}
 }
+
+func TestAShortSpellOfThrottlesIsSoonOutgrown(t *testing.T) {
+	l := newLoop(Options{}, Given{Workers: 32}, 200*ms)
+	l.run(healthy, 10*sec)
+	l.run(always(Throttled), 10*sec)
+	if goodput, _ := l.run(healthy, 120*sec); goodput < 80 {
+		t.Errorf("%.2f a second of 160, over the two minutes after a spell of ten seconds", goodput)
+	}
+}

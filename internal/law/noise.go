@@ -82,7 +82,7 @@ func (n *noise) succeeded(now time.Duration) {
 }
 
 // refused reports whether the refusals now outrun the noise. A doubtful one might
-// be a plain failure, and so needs more company.
+// be a plain failure, or goes against a given rate, and so needs more company.
 func (n *noise) refused(doubtful bool) bool {
 	quiet, loaded := n.shares()
 	n.score, n.calm = n.score+math.Log(loaded/quiet), 0

@@ -32,6 +32,7 @@ type pace struct {
 	depth   float64 // of the cut, as a logarithm
 	most    float64 // the given rate, or 0
 	trimmed bool    // it only trims the given rate
+	blind   bool    // nothing was accepted in the run that set it, so it measures nothing
 	from    time.Duration
 	horizon time.Duration
 	next    time.Duration // when the next request may leave
@@ -78,8 +79,19 @@ func (p *pace) cut(resume time.Duration, s sample, exact bool, aim float64, age 
 	gap := time.Duration(float64(time.Second) / base)
 	horizon := max(min(probeRequests*gap, thinEvidence*age), patience(s.wait, age), fairSample*gap)
 	*p = pace{
-		base: base, depth: max(0, math.Log(high/base)), most: given,
+		base: base, depth: max(0, math.Log(high/base)), most: given, blind: s.accepted == 0,
 		from: resume, horizon: min(max(horizon, time.Millisecond), longest), next: p.next,
+	}
+}
+
+// succeeded doubles a blind rate: the host may have been shut, and not slow.
+func (p *pace) succeeded(now, sent time.Duration) {
+	if rate := p.perSecond(now); p.blind && rate > 0 && sent >= p.from {
+		p.base *= 2
+		p.next = min(p.next, sent+time.Duration(float64(time.Second)/(2*rate)))
+		if p.base > unbounded {
+			*p = pace{}
+		}
 	}
 }
 
