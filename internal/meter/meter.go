@@ -107,7 +107,9 @@ func (m *Meter) Spend(now time.Duration, n int) {
 		n = maxCharge * m.N
 	}
 	m.charge(now, n)
-	if !m.Even() {
+	if m.Even() {
+		m.clearAt = now // the gap before this has been sat out, and cannot be given back
+	} else {
 		m.log.add(now, m.Per, n)
 	}
 }
@@ -155,7 +157,8 @@ func (m *Meter) Rested(now time.Duration) bool {
 	return m.owed(now) <= 0 && m.log.fallsTo(now, m.Per, 0) <= now
 }
 
-// Change returns a Meter for spec that remembers what m has spent.
+// Change returns a Meter for spec that remembers what m has spent. One that is
+// Even has kept only its debt, so a burst that is given to it is there at once.
 func (m *Meter) Change(now time.Duration, spec Spec) *Meter {
 	if spec == m.Spec {
 		return m

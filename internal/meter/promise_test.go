@@ -58,9 +58,6 @@ func TestNoSpanSeesMoreThanN(t *testing.T) {
 		},
 		"when payments are refunded": func(r *rand.Rand, m *meter.Meter, now time.Duration, paid []payment) time.Duration {
 			late := r.IntN(8)
-			if m.Even() {
-				late = 0 // what an even rate takes back is the grant that it has just made
-			}
 			if p := &paid[max(0, len(paid)-1-late)]; p.n > 0 {
 				back := 1 + r.IntN(p.n)
 				m.Refund(now, p.at, back)
@@ -105,5 +102,22 @@ func TestABusyCallerGetsTheWholeRate(t *testing.T) {
 		if want := 10 * spec.N * 96 / 100; total < want {
 			t.Fatalf("seed %d, %+v: ten spans saw %d, want at least %d", seed, spec, total, want)
 		}
+	}
+}
+
+func TestALateRefundToAnEvenMeterMintsNothing(t *testing.T) {
+	m, now := meter.New(meter.Spec{N: 10, Per: sec, Budget: true}), start
+	var paid []payment
+	for i := range 40 {
+		now = max(now, m.ReadyAt(now, 1, 2*ms))
+		m.Spend(now, 1)
+		paid = append(paid, payment{now, 1})
+		if i >= 10 && i < 20 { // the first ten are refunded, one after each later payment
+			m.Refund(now, paid[i-10].at, 1)
+			paid[i-10].n = 0
+		}
+	}
+	if got := busiestSpan(paid, sec-3*ms); got > 11 {
+		t.Errorf("a span saw %d that were never refunded, want 10", got)
 	}
 }
