@@ -213,8 +213,8 @@ func keep(a *attempt, resp *http.Response) *http.Response {
 	if resp == nil {
 		return nil
 	}
+	defer resp.Body.Close() // the original, even if reading it panics
 	body := peek.Ahead(resp.Body, keepBytes, keepTime, a.Done())
-	_ = body.Close() // what matters has been read
 	if !body.Whole() {
 		// A copy, since a read may still be writing trailers to the original.
 		resp = &http.Response{

@@ -3,6 +3,7 @@ package peek
 
 import (
 	"io"
+	"slices"
 	"time"
 )
 
@@ -20,6 +21,15 @@ type Body struct {
 type chunk struct {
 	data []byte
 	err  error
+
+	panicked any // what the Read panicked with
+}
+
+// raise passes on a panic, on a goroutine whose owner can recover from it.
+func (c chunk) raise() {
+	if c.panicked != nil {
+		panic(c.panicked)
+	}
 }
 
 // Ahead reads up to limit bytes of body, for no longer than wait and until done is
@@ -31,14 +41,22 @@ func Ahead(body io.ReadCloser, limit int, wait time.Duration, done <-chan struct
 	defer timer.Stop()
 	for b.err == nil && len(b.data) < limit {
 		pending := make(chan chunk, 1)
-		buf := make([]byte, min(max(len(b.data), firstChunk), limit-len(b.data)))
+		room := min(max(len(b.data), firstChunk), limit-len(b.data))
+		b.data = slices.Grow(b.data, room)
+		buf := b.data[len(b.data):][:room]
 		go func() {
+			var c chunk
+			defer func() {
+				c.panicked = recover()
+				pending <- c
+			}()
 			n, err := body.Read(buf)
-			pending <- chunk{buf[:n], err}
+			c.data, c.err = buf[:n], err
 		}()
 		select {
 		case c := <-pending:
-			b.data, b.err = append(b.data, c.data...), c.err
+			c.raise()
+			b.data, b.err = b.data[:len(b.data)+len(c.data)], c.err
 			continue
 		case <-timer.C:
 		case <-done:
@@ -50,7 +68,7 @@ func Ahead(body io.ReadCloser, limit int, wait time.Duration, done <-chan struct
 }
 
 // Bytes returns what has been read ahead and not yet been passed on.
-func (b *Body) Bytes() []byte { return b.data }
+func (b *Body) Bytes() []byte { return slices.Clip(b.data) }
 
 // Whole reports whether Bytes reaches the end of the body.
 func (b *Body) Whole() bool { return b.err == io.EOF } //nolint:errorlint // Read returns EOF itself
@@ -59,6 +77,7 @@ func (b *Body) Read(p []byte) (int, error) {
 	if len(b.data) == 0 && b.pending != nil {
 		c := <-b.pending
 		b.data, b.err, b.pending = c.data, c.err, nil
+		c.raise()
 	}
 	if len(b.data) > 0 {
 		n := copy(p, b.data)
