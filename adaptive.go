@@ -62,7 +62,8 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.unlock(now)
 
 	if t.config.OnEvent != nil {
-		e := Event{Kind: EventAttempt, Duration: now - a.ticket.Stamp.At, Throttled: a.verdict.Throttled}
+		a.emitWait()
+		e := Event{Kind: EventAttempt, Duration: now - a.ticket.LeftAt, Throttled: a.verdict.Throttled}
 		if resp != nil {
 			e.Status = resp.StatusCode
 		}

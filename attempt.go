@@ -55,6 +55,7 @@ type claim struct {
 	own     *Limits       // likewise, its host's
 	edition [2]int        // of the budgets in those two
 	arrived time.Duration // at the gate
+	waited  time.Duration // there
 	sampled bool          // to be traced for CheckPool's sake
 
 	answered time.Duration // when its outcome was known

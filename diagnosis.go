@@ -31,7 +31,7 @@ const (
 	BottleneckPool       Bottleneck = "pool"        // the base transport's connection pool
 	BottleneckSlowServer Bottleneck = "slow-server" // answers take far longer than they did
 	BottleneckOpenBodies Bottleneck = "open-bodies" // response bodies are neither read nor closed
-	BottleneckOutage     Bottleneck = "outage"      // the host is down
+	BottleneckOutage     Bottleneck = "outage"      // the host is down, or fails most attempts
 	BottleneckStore      Bottleneck = "store"       // Config.Store is slow to answer
 )
 
@@ -40,6 +40,10 @@ const (
 	binding = 0.25
 	// troubled is a share of attempts that is too many to be throttled, or to time out.
 	troubled = 0.1
+	// failing is the share of failed attempts at which nothing else matters.
+	failing = 0.5
+	// slowStore is longer than a Store on the same network takes to answer.
+	slowStore = 5 * time.Millisecond
 	// slowdown times the usual latency is a slow server.
 	slowdown = 3
 	// neglected is how long a body must lie unread, or a request unanswered, to look stuck.
@@ -65,7 +69,7 @@ func (s *slots) add(now time.Duration, h *host) {
 		s.used += ticket.Weight
 		if ticket.AnsweredAt != 0 {
 			s.oldestBody = max(s.oldestBody, now-ticket.AnsweredAt)
-		} else if usual > 0 && now-ticket.Stamp.At > max(neglected, slowdown*usual) {
+		} else if usual > 0 && now-ticket.LeftAt > max(neglected, slowdown*usual) {
 			s.unanswered += ticket.Weight
 		}
 		if since := ticket.Holder.IdleSince(); since != 0 && now-since >= neglected {
@@ -104,6 +108,10 @@ func (t *Transport) diagnoseLocked(now time.Duration, c *gate.Scope, h *host, s 
 	case cause == gate.Pause, cause == gate.Learned, recent.Throttled >= troubled:
 		own := h.Tally.Recent(now)
 		return throttling(h, fmt.Sprintf("lets through only about %.3g requests a second", own.PerSecond*max(0, 1-own.Throttled)))
+	case unlimited && recent.Failed >= failing:
+		return Diagnosis{BottleneckOutage, fmt.Sprintf("Most attempts at %s fail, and are retried where that is safe: look at the errors that come back.", h.name)}
+	case cause == gate.Store, unlimited && t.scheduler.StoreTakes() > max(slowStore, c.Tally.Latency.Quantile(.5)):
+		return Diagnosis{BottleneckStore, "Requests are waiting for the Store to answer: move it closer, or lighten its load."}
 	case unlimited && poolDials:
 		return Diagnosis{BottleneckPool, fmt.Sprintf("Most requests to %s dial a new connection: keep keep-alives on, raise MaxIdleConnsPerHost and MaxIdleConns to the number of workers, and read each body to its end.", h.name)}
 	}
@@ -161,8 +169,6 @@ func (t *Transport) blameLimit(cause gate.Cause, recent tally.Recent, c *gate.Sc
 		w := gate.Wait{Cause: gate.Budget, Name: h.Budget}
 		limit := cmp.Or(h.limits.describe(w), t.shared.describe(w), "budget is spent")
 		return Diagnosis{BottleneckBudget, fmt.Sprintf("The %s, and that is the limit: raise it if the provider allows more, or make requests cheaper.", limit)}
-	case gate.Store:
-		return Diagnosis{BottleneckStore, "Requests are waiting for the Store to answer: move it closer, or lighten its load."}
 	case gate.Workers:
 		field, workers := "Workers", t.shared.Workers
 		if own := t.hostWorkers(h.limits); own > 0 && (workers == 0 || !h.InLine) {

@@ -237,3 +237,39 @@ func TestDiagnosisSeesThePoolBehindAnOpaqueWrapper(t *testing.T) {
 		})
 	}
 }
+
+func slowStore(d time.Duration) polite.Store {
+	return admitFunc(func(polite.Claim) (polite.Grant, error) { time.Sleep(d); return polite.Grant{OK: true}, nil })
+}
+
+func TestSlowStoreIsBlamedWithFewCallers(t *testing.T) {
+	for name, c := range map[string]struct{ workers, callers int }{"8 callers": {0, 8}, "Workers 8": {8, 32}} {
+		bubble(t, name, func(t *testing.T) {
+			tr := newTransport(t, polite.Config{Base: reply{delay: 10 * ms}, Workers: c.workers, Store: slowStore(200 * ms)})
+			keepBusy(t, c.callers, tr, hostA)
+			time.Sleep(20 * sec)
+			wantSteadyDiagnosis(t, tr, polite.BottleneckStore)
+		})
+	}
+}
+
+func TestFinalThrottleIsNotDiagnosedAsTooLittleWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{
+			status: http.StatusTooManyRequests, delay: 50 * ms, header: []string{"Content-Type: application/json"},
+			body: `{"error":{"code":"insufficient_quota","type":"insufficient_quota"}}`,
+		}})
+		keepBusy(t, 4, tr, hostA)
+		time.Sleep(10 * sec)
+		wantSteadyDiagnosis(t, tr, polite.BottleneckThrottling)
+	})
+}
+
+func TestResetConnectionsAreNotDiagnosedAsTooLittleWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{err: errReset, delay: 50 * ms}})
+		keepBusy(t, 4, tr, hostA)
+		time.Sleep(10 * sec)
+		wantSteadyDiagnosis(t, tr, polite.BottleneckOutage)
+	})
+}

@@ -72,6 +72,7 @@ func (e *Error) RetryableError() bool { return e.timedOut && !e.retried }
 // refuse completes and announces the attempt's refusal.
 func (a *attempt) refuse(e *Error) error {
 	e.Host = a.host.name
+	a.emitWait()
 	a.emit(Event{Kind: EventRefuse, Gate: e.Gate, Duration: e.Wait, Err: e})
 	return e
 }

@@ -31,7 +31,7 @@ type EventKind string
 
 // The kinds of Event, and the fields that they set.
 const (
-	EventWait    EventKind = "wait"    // an attempt waited for Duration, last at Gate
+	EventWait    EventKind = "wait"    // an attempt waited for Duration, last at Gate; told once it is answered or refused
 	EventAttempt EventKind = "attempt" // it got Status after Duration, and was perhaps Throttled
 	EventRetry   EventKind = "retry"   // after that Status, it backs off for Duration
 	EventRefuse  EventKind = "refuse"  // it was refused at Gate with Err

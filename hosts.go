@@ -11,6 +11,8 @@ import (
 const (
 	// hostMemory is how long an idle host is kept for the sake of Stats.
 	hostMemory = time.Minute
+	// holdMemory is how long a server's pause or quota can keep an idle host.
+	holdMemory = 24 * time.Hour
 	// fewHosts are kept that long. Beyond that, idle ones go whenever the table doubles.
 	fewHosts = 1024
 )
@@ -101,7 +103,8 @@ func (ht *hostTable) sweep(now time.Duration) {
 	}
 	kept := make(map[string]*host) // a map does not shrink
 	for key, h := range ht.byKey {
-		if h.users > 0 || !crowded && now < h.usedAt+hostMemory || !h.Rested(now) {
+		idle := now - h.usedAt
+		if h.users > 0 || !crowded && idle < hostMemory || !h.Paid(now) || idle < holdMemory && !h.Rested(now) {
 			kept[key] = h
 		}
 	}

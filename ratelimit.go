@@ -32,11 +32,12 @@ func (l *rateLimit) RoundTrip(req *http.Request) (*http.Response, error) {
 	a.arrived, ticket.Deadline = now, after(now, patience)
 	t.scheduler.Enter(now, ticket)
 	if err := a.await(now); err != nil {
+		a.emitWait()
 		return nil, err
 	}
 
 	resp, err := l.next.RoundTrip(req)
-	if err == nil && len(ticket.Price.Costs) > 0 {
+	if a.emitWait(); err == nil && len(ticket.Price.Costs) > 0 {
 		a.settle(resp)
 	}
 	return resp, err
@@ -119,13 +120,22 @@ func (a *attempt) await(now time.Duration) error {
 	}
 	t.unlock(now)
 
-	if waited && now > a.arrived {
-		a.emit(Event{Kind: EventWait, Gate: gates[ticket.Cause], Duration: now - a.arrived})
+	if waited {
+		a.waited = now - a.arrived
 	}
 	if refusal != nil {
 		return a.refuse(refusal)
 	}
 	return a.Err()
+}
+
+// emitWait announces the attempt's wait, once. It is not called between a grant
+// and its sending, where an OnEvent that stalled would bunch requests.
+func (a *attempt) emitWait() {
+	if d := a.waited; d > 0 {
+		a.waited = 0
+		a.emit(Event{Kind: EventWait, Gate: gates[a.ticket.Cause], Duration: d})
+	}
 }
 
 // settle lets each budget correct its estimate from the response.

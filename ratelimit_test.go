@@ -130,15 +130,10 @@ func TestCallersThatGiveUpPayNothing(t *testing.T) {
 	})
 
 	bubble(t, "at the moment of the grant", func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
 		base := script(reply{})
-		tr := newTransport(t, polite.Config{Base: base, Rate: polite.PerSecond(1), OnEvent: func(e polite.Event) {
-			if e.Kind == polite.EventWait {
-				cancel()
-			}
-		}})
+		tr := newTransport(t, polite.Config{Base: base, Rate: polite.PerSecond(1)})
 		get(t.Context(), tr, hostA)
-		quitter, stayer := gets(ctx, 1, tr, hostA), gets(t.Context(), 1, tr, hostA)
+		quitter, stayer := gets(endsUnannounced{t.Context(), time.Now().Add(sec)}, 1, tr, hostA), gets(t.Context(), 1, tr, hostA)
 		if err := quitter()[0].err; !errors.Is(err, context.Canceled) {
 			t.Errorf("error %v, want the context's", err)
 		}
@@ -146,6 +141,20 @@ func TestCallersThatGiveUpPayNothing(t *testing.T) {
 		wantTimes(t, base.times(""), 0, sec)
 		wantIdle(t, tr)
 	})
+}
+
+// endsUnannounced is a context that is found cancelled from a given time, though
+// Done has not said so. That is how a cancel looks when it races a grant.
+type endsUnannounced struct {
+	context.Context
+	at time.Time
+}
+
+func (c endsUnannounced) Err() error {
+	if time.Now().Before(c.at) {
+		return nil
+	}
+	return context.Canceled
 }
 
 func TestEveryAttemptPays(t *testing.T) {

@@ -79,6 +79,9 @@ func (r *retryAfter) judge(a *attempt, resp *http.Response, reading *dialect.Rea
 	switch {
 	case v.Final:
 		a.kind, reading.Quotas = law.Success, nil // of the host, it shows only that it is up
+		if v.Throttled || status == http.StatusTooManyRequests {
+			a.kind = law.Explained
+		}
 	case v.Throttled && r.t.config.Pause.Scope != PauseNone && quota.Explains(reading, a.ticket.Tokens),
 		v.Throttled && reading.Named && v.Wait > r.t.config.Pause.Max:
 		a.kind = law.Explained

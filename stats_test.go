@@ -310,3 +310,12 @@ func TestStatsSurviveJSONAndExpvar(t *testing.T) {
 		check()
 	})
 }
+
+func TestTimeInTheStoreIsAWaitAndNotLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{delay: 10 * ms}, Store: slowStore(sec)})
+		gets(t.Context(), 2, tr, hostA)()
+		wantInRange(t, "waited", tr.Stats().Waited[polite.GateStore], 3*sec, 3*sec)
+		wantInRange(t, "P50", tr.Stats().P50, 8*ms, 12*ms)
+	})
+}

@@ -36,20 +36,19 @@ func (s *Scheduler) Observe(now time.Duration, t *Ticket, kind law.Kind, wait ti
 		return
 	}
 	t.AnsweredAt = now
-	t.land()
 	h := t.Host
+	s.landUnheard(now, t)
 	for _, c := range [...]*Scope{&s.Shared, &h.Scope} {
 		switch kind {
 		case law.Success:
 			c.ramp.Succeeded(t.Stamp.At)
-			c.Tally.Latency.Add(now - t.Stamp.At)
+			c.Tally.Latency.Add(max(0, now-t.LeftAt))
 		case law.Throttled, law.Explained:
 			c.Tally.Throttle(now)
 		case law.TimedOut:
 			c.Tally.TimeOut(now)
-			c.Tally.Failed++
 		case law.Busy, law.Failed, law.Unreachable, law.Broken:
-			c.Tally.Failed++
+			c.Tally.Fail(now)
 		}
 	}
 	if h.Law != nil {
@@ -64,6 +63,20 @@ func (s *Scheduler) Observe(now time.Duration, t *Ticket, kind law.Kind, wait ti
 		}
 	}
 	s.file(now, h)
+}
+
+// landUnheard counts t as answered, if its answer said nothing of quotas.
+// A wait that was only in doubt until then may now be too long.
+func (s *Scheduler) landUnheard(now time.Duration, t *Ticket) {
+	if t.landed {
+		return
+	}
+	t.land()
+	if t.Host.Queued > 0 && s.Held(now, t).Until-now > s.MaxHold {
+		for u := range t.Host.waiting {
+			s.screen(now, u)
+		}
+	}
 }
 
 // given sums up the configured limits that apply to h.

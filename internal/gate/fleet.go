@@ -6,11 +6,12 @@ import "time"
 const maxAsking = 16
 
 // fleet paces the questions put to a store that other processes share. While the
-// store says to wait there is one at a time, so that callers queue here, in
+// store imposes waits that a timer can measure there is one at a time, so that callers queue here, in
 // order, and not there. The zero fleet is no store.
 type fleet struct {
 	asking, window int
-	cause          Cause // of the store's last wait
+	cause          Cause         // of the store's last wait
+	takes          time.Duration // to answer, over the last few
 }
 
 func (f *fleet) full() bool { return f.window > 0 && f.asking >= f.window }
@@ -37,8 +38,17 @@ func (f *fleet) freed(scopes ...*Scope) {
 	}
 }
 
+// StoreTakes returns how long the store has lately taken to grant a ticket.
+func (s *Scheduler) StoreTakes() time.Duration { return s.fleet.takes }
+
 // Confirm records that the store has granted t, to leave at the end of w.
 func (s *Scheduler) Confirm(now time.Duration, t *Ticket, w Wait) {
+	asked := now - t.LeftAt
+	s.fleet.takes += (asked - s.fleet.takes) / maxAsking
+	s.Shared.Tally.Waited[Store] += asked
+	t.Host.Tally.Waited[Store] += asked
+	t.LeftAt = max(now, w.Until)
+
 	s.fleet.answered(t)
 	s.fleet.window, s.fleet.cause = min(s.fleet.window+1, maxAsking), Store
 	if w.Until > now {

@@ -60,6 +60,12 @@ func (s *Scheduler) probe(now time.Duration, t *Ticket) bool {
 	if s.overdue(now, t, w) == nil {
 		return false
 	}
+	// A probe goes through every hold and may lift them all, so each must be due for one.
+	for _, c := range [...]*Scope{&s.Shared, &t.Host.Scope} {
+		if now < min(c.hold.until, c.hold.probeAt) {
+			return false
+		}
+	}
 	due := &t.lane.probeAt
 	if w.Cause == Pause && w.Shared {
 		due = &s.Shared.hold.probeAt

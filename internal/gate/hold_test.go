@@ -108,3 +108,16 @@ func TestCallersWaitForAFailingHostUpToMaxHoldAndNotAtAllForAnUnreachableOne(t *
 	r.run(ms)
 	r.wantRefused(last, gate.HostDown, gate.Outage)
 }
+
+func TestAWaitThatBecomesSureWithoutHeadersIsNotSatOutPastMaxHold(t *testing.T) {
+	r, h := newRig(t, gate.Limits{}), newHost(gate.Limits{}, nil)
+	tickets := r.enterAll(h, "a b")
+	daily := dialect.Quota{Limit: 1000, Remaining: 10, Reset: 24 * time.Hour, Refills: true}
+	r.Hear(r.now, tickets[0], &dialect.Reading{Quotas: []dialect.Quota{daily}}, true)
+	r.finish(tickets[0], law.Success)
+	c := r.enter(h, "c")             // waits, since b's answer may bring news
+	r.finish(tickets[1], law.Broken) // but b has none
+	if r.run(maxHold + sec); c.State == gate.Waiting {
+		t.Errorf("still waiting, for %v more", r.Held(r.now, c).Until-r.now)
+	}
+}

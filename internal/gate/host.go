@@ -177,5 +177,5 @@ func (h *Host) Rested(now time.Duration) bool {
 			return false
 		}
 	}
-	return h.rested(now) && (h.Law == nil || h.Law.Rested(now))
+	return h.hold.until <= now && h.Paid(now) && (h.Law == nil || h.Law.Rested(now))
 }

@@ -6,8 +6,8 @@ import "time"
 // for, so queueing allocates nothing, and leaving from the middle is cheap.
 type place struct {
 	priority   int
-	seq        int64
-	index      int // in a heap, from 1; 0: in none
+	seq        int64 // its number in the order of arrival; among alarms, a time
+	index      int   // in a heap, from 1; 0: in none
 	prev, next *place
 
 	ticket *Ticket

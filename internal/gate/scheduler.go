@@ -41,7 +41,7 @@ func New(shared Limits, maxHold time.Duration, withFleet bool) *Scheduler {
 	s := &Scheduler{MaxHold: maxHold, Shared: Scope{shared: true}}
 	s.Shared.setLimits(0, shared)
 	if withFleet {
-		s.fleet.window = 1
+		s.fleet = fleet{window: 1, cause: Store}
 	}
 	return s
 }
@@ -273,7 +273,7 @@ func (s *Scheduler) grant(now time.Duration, t *Ticket) {
 	h.pay(now, t)
 	s.fleet.ask(t)
 	h.flying.insert(&t.place, h.flying.last)
-	t.State = Granted
+	t.State, t.LeftAt = Granted, now
 	t.mark = t.lane.quotas.Sent(now, t.Tokens)
 	if t.Stamp.At = now; h.Law != nil {
 		t.Stamp = h.Law.Sent(now, h.InFlight)

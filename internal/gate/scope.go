@@ -166,8 +166,9 @@ func (c *Scope) refund(now time.Duration, t *Ticket, priced bool) {
 	}
 }
 
-func (c *Scope) rested(now time.Duration) bool {
-	return c.hold.until <= now && (c.rate == nil || c.rate.Rested(now)) &&
+// Paid reports whether nothing is owed to the configured rate and budgets.
+func (c *Scope) Paid(now time.Duration) bool {
+	return (c.rate == nil || c.rate.Rested(now)) &&
 		!slices.ContainsFunc(c.budgets, func(m *meter.Meter) bool { return !m.Rested(now) })
 }
 

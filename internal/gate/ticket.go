@@ -5,10 +5,11 @@ import (
 
 	"github.com/polite/polite/internal/law"
 	"github.com/polite/polite/internal/quota"
+	"github.com/polite/polite/internal/tally"
 )
 
 // A Ticket is one attempt's way through a Scheduler. Its owner fills in the
-// exported fields down to Wake before Enter; the rest are the Scheduler's answers.
+// exported fields down to Holder before Enter; the rest are the Scheduler's answers.
 type Ticket struct {
 	Host     *Host
 	Path     string // predicts which of the host's quotas it draws on
@@ -23,17 +24,17 @@ type Ticket struct {
 	Done     <-chan struct{} // closed if its caller has given up
 	Wake     chan struct{}   // of capacity 1; needed once it is Waiting, to be told of changes
 
+	// Holder is for the owner, to reach its own record from Host.Flying.
+	Holder interface{ IdleSince() time.Duration }
+
 	State   State
 	Probe   bool     // it goes through a hold, to see whether the hold is right
 	Cause   Cause    // what it last waited for
 	Refusal *Refusal // if it is Refused
 	Stamp   law.Stamp
 
-	// AnsweredAt is when its outcome was observed, or 0.
-	AnsweredAt time.Duration
-
-	// Holder is for the owner, to reach its own record from Host.Flying.
-	Holder interface{ IdleSince() time.Duration }
+	LeftAt     time.Duration // when it was granted, or cleared by the store
+	AnsweredAt time.Duration // when its outcome was observed, or 0
 
 	place
 	lane   *lane
@@ -74,6 +75,8 @@ const (
 	Outage
 	Store
 )
+
+var _ [tally.Causes - 1 - Store]struct{} // a Tally has room for each
 
 // A Refusal says why a Ticket will not be granted.
 type Refusal struct {

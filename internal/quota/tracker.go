@@ -62,7 +62,8 @@ func (t *Tracker) ReadyAt(now time.Duration, cost Cost) (at time.Duration, sure 
 	for i := range t.accounts {
 		a := &t.accounts[i]
 		need := max(cost[a.Unit], 1)
-		ready, certain := time.Duration(0), true
+		var ready time.Duration
+		var certain bool
 		if a.Refills {
 			ready, certain = a.bucket.readyAt(now, need), t.unanswered[a.Unit] == 0 || a.Remaining < need
 		} else {

@@ -27,17 +27,16 @@ type Tally struct {
 }
 
 type period struct {
-	start    time.Duration // 0: unused
-	sent     int32
-	troubled [2]int32        // throttles, timeouts
-	stood    [Causes]float32 // seconds in which somebody waited
+	start                             time.Duration // 0: unused
+	sent, throttled, timedOut, failed int32
+	stood                             [Causes]float32 // seconds in which somebody waited
 }
 
 // Recent is what the last few seconds were like.
 type Recent struct {
-	PerSecond           float64
-	Throttled, TimedOut float64         // shares of the requests sent
-	Stood               [Causes]float64 // shares of the time in which somebody waited
+	PerSecond                   float64
+	Throttled, TimedOut, Failed float64         // shares of the requests sent
+	Stood                       [Causes]float64 // shares of the time in which somebody waited
 }
 
 func (t *Tally) period(now time.Duration) *period {
@@ -62,11 +61,20 @@ func (t *Tally) Send(now time.Duration, n int) {
 // Throttle counts an answer that says to slow down.
 func (t *Tally) Throttle(now time.Duration) {
 	t.Throttled++
-	t.period(now).troubled[0]++
+	t.period(now).throttled++
 }
 
-// TimeOut counts an attempt that was not answered in time.
-func (t *Tally) TimeOut(now time.Duration) { t.period(now).troubled[1]++ }
+// Fail counts an attempt that failed.
+func (t *Tally) Fail(now time.Duration) {
+	t.Failed++
+	t.period(now).failed++
+}
+
+// TimeOut counts an attempt that failed by not being answered in time.
+func (t *Tally) TimeOut(now time.Duration) {
+	t.Fail(now)
+	t.period(now).timedOut++
+}
 
 // Wait counts the time from since to now, in which so many callers waited for cause.
 func (t *Tally) Wait(since, now time.Duration, cause, callers int) {
@@ -87,8 +95,9 @@ func (t *Tally) Recent(now time.Duration) (r Recent) {
 	}
 	sent := float64(max(0, a.sent+b.sent))
 	r.PerSecond = sent / seconds
-	r.Throttled = float64(a.troubled[0]+b.troubled[0]) / max(sent, 1)
-	r.TimedOut = float64(a.troubled[1]+b.troubled[1]) / max(sent, 1)
+	r.Throttled = float64(a.throttled+b.throttled) / max(sent, 1)
+	r.TimedOut = float64(a.timedOut+b.timedOut) / max(sent, 1)
+	r.Failed = float64(a.failed+b.failed) / max(sent, 1)
 	if now-t.stoodAt > 2*shortest {
 		return r // however long the period, those waits are over
 	}

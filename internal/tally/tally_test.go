@@ -72,7 +72,7 @@ func TestTroubleIsAShareOfWhatWasReallySent(t *testing.T) {
 	n.Throttle(start)
 	n.Throttle(start)
 	n.TimeOut(start)
-	want := tally.Recent{PerSecond: 5, Throttled: 0.2, TimedOut: 0.1}
+	want := tally.Recent{PerSecond: 5, Throttled: 0.2, TimedOut: 0.1, Failed: 0.1}
 	if got := n.Recent(start + 2*sec); got != want || n.Sent != 10 || n.Throttled != 2 {
 		t.Errorf("%+v of %d sent and %d throttled, want %+v of 10 and 2", got, n.Sent, n.Throttled, want)
 	}

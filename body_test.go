@@ -1,0 +1,60 @@
+package polite_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/polite/polite"
+)
+
+// Contexts are watched lazily, so each way of needing the slots must catch up,
+// whether the context ends before that or after, and however many bodies are open.
+func TestDroppedBodiesFreeTheirSlotsWhenTheirContextsEnd(t *testing.T) {
+	for _, n := range []int{1, 8, 9, 30} {
+		drop := func(t *testing.T) (*polite.Transport, context.CancelFunc) {
+			tr := newTransport(t, polite.Config{Base: reply{body: "unread"}, Workers: n})
+			ctx, cancel := context.WithCancel(t.Context())
+			for range n {
+				req, _ := http.NewRequestWithContext(ctx, http.MethodGet, hostA, nil)
+				if _, err := tr.RoundTrip(req); err != nil {
+					t.Fatal(err)
+				}
+			}
+			return tr, cancel
+		}
+		all := func(t *testing.T) context.Context { return polite.WithWeight(within(t, time.Minute), n) }
+
+		bubble(t, fmt.Sprint(n, " before a caller waits"), func(t *testing.T) {
+			tr, cancel := drop(t)
+			cancel()
+			wantStatus(t, 200, get(all(t), tr, hostA))
+		})
+		bubble(t, fmt.Sprint(n, " while a caller waits"), func(t *testing.T) {
+			tr, cancel := drop(t)
+			time.AfterFunc(sec, cancel)
+			start := time.Now()
+			wantStatus(t, 200, get(all(t), tr, hostA))
+			wantInRange(t, "the wait", time.Since(start), sec, sec)
+		})
+		bubble(t, fmt.Sprint(n, " before Stats is read"), func(t *testing.T) {
+			tr, cancel := drop(t)
+			cancel()
+			synctest.Wait()
+			wantInRange(t, "slots in use", tr.Stats().InFlight, 0, 0)
+		})
+	}
+}
+
+func TestBodyThatArrivesWhileACallerWaitsIsWatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{body: "unread", delay: sec}, Workers: 1})
+		req, _ := http.NewRequestWithContext(within(t, 2*sec), http.MethodGet, hostA, nil)
+		go func() { _, _ = tr.RoundTrip(req) }()
+		synctest.Wait()
+		wantStatus(t, 200, get(within(t, time.Minute), tr, hostA))
+	})
+}
