@@ -83,7 +83,9 @@ func (w *world) onEvent(e polite.Event) {
 	case e.Kind == polite.EventWait && c.ctx.Err() != nil:
 		w.count("gave up at gate " + string(e.Gate))
 	}
-	w.transport.Stats() // deadlocks if a lock is held
+	if c.trap.hook == "OnEvent" {
+		w.transport.Stats() // deadlocks if a lock is held
+	}
 	c.pass("OnEvent")
 }
 

@@ -20,6 +20,7 @@ type scenario struct {
 	latency time.Duration // the most that the server takes, faults apart
 	faults  float64       // the share of attempts that the server spoils
 	panics  float64       // the share of calls in which something panics
+	absurd  bool          // the server sometimes asks for a wait beyond the default Pause.Max
 }
 
 // An epoch is the limits from one change to the next.
@@ -36,11 +37,12 @@ const allHosts = ""
 func (w *world) drawScenario(d dice) {
 	w.hosts = []string{"a.test", "b.test", "c.test", "d.test"}[:1+d.IntN(4)]
 	w.callers = pick(d, 2, 8, 20, 40)
-	w.calls = 200 / w.callers
+	w.calls = callsPerSeed / w.callers
 	w.think = pick(d, 0, 0, 100*ms, 2*time.Second, 90*time.Second)
 	w.latency = pick(d, 0, 50*ms, time.Second)
 	w.faults = pick(d, 0, .05, .2, .5, .9)
 	w.panics = pick(d, 0, .05, .3)
+	w.absurd = d.chance(.2) || w.think > time.Minute // where there is time for probes
 
 	shared := w.drawLimits(d, "shared")
 	w.config = polite.Config{

@@ -3,10 +3,10 @@ package stress_test
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -63,8 +63,8 @@ func (s server) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	c.pass("base")
 
 	fault, latency := "none", d.span(w.latency)
-	// Only a fault leads to a trap on the way to a retry.
-	if d.chance(w.faults) || (c.trap.hook == "Backoff" || c.trap.hook == "GetBody") && c.trap.nth > 0 {
+	// Only a fault leads to some of the hooks.
+	if d.chance(w.faults) || c.trap.nth > 0 && slices.Contains([]string{"Classify", "Backoff", "GetBody"}, c.trap.hook) {
 		fault = pick(d, "reset", "dial failure", "hang", "500", "418", "429", "429 with a wait", "429 with a wait",
 			"429 with a spent quota", "429 that is final", "403 that is a throttle", "503", "503 with a wait", "200 with a quota")
 		w.count("server: " + fault)
@@ -97,7 +97,7 @@ func (s server) answer(req *http.Request, f *flight, fault string) *http.Respons
 	content := "the answer to " + f.call.name
 	var wait time.Duration
 	askToWait := func() {
-		if wait = pick(d, 50*ms, 300*ms, time.Second, 3*time.Second); d.chance(.03) {
+		if wait = pick(d, 50*ms, 300*ms, time.Second, 3*time.Second); w.absurd && d.chance(.03) {
 			wait = time.Hour
 		}
 		if wait < time.Second {
@@ -121,7 +121,7 @@ func (s server) answer(req *http.Request, f *flight, fault string) *http.Respons
 		askToWait()
 	case "429 with a spent quota":
 		f.status, f.harmless = 429, true
-		setQuota(d, h, req.URL.Path, 0)
+		w.setQuota(d, h, req.URL.Path, 0)
 	case "429 that is final":
 		f.status, f.harmless, content = 429, true, `{"error":{"code":"insufficient_quota"}}`
 	case "403 that is a throttle":
@@ -134,7 +134,7 @@ func (s server) answer(req *http.Request, f *flight, fault string) *http.Respons
 		askToWait()
 	case "200 with a quota":
 		f.status = 200
-		setQuota(d, h, req.URL.Path, d.IntN(10))
+		w.setQuota(d, h, req.URL.Path, d.IntN(10))
 	}
 	if wait > 0 {
 		w.notePause(f, wait)
@@ -153,8 +153,11 @@ func (s server) answer(req *http.Request, f *flight, fault string) *http.Respons
 }
 
 // setQuota reports a quota of 10 as a window, a scoped window, a bucket or a named one.
-func setQuota(d dice, h http.Header, path string, remaining int) {
-	left, reset := strconv.Itoa(remaining), pick(d, "1", "1", "2", "5", "5", "20", "600")
+func (w *world) setQuota(d dice, h http.Header, path string, remaining int) {
+	left, reset := strconv.Itoa(remaining), pick(d, "1", "1", "2", "5")
+	if w.absurd && d.chance(.15) {
+		reset = "600"
+	}
 	switch d.IntN(4) {
 	case 0:
 		h.Set("X-RateLimit-Resource", path[1:])
@@ -192,72 +195,6 @@ func (w *world) checkReplay(c *call, req *http.Request) {
 	}
 	if most := cmp.Or(w.config.Retry.Attempts, 4); n >= most {
 		w.errorf("%s: attempt %d of at most %d", c.name, n+1, most)
-	}
-}
-
-// A responseBody gives its content, and then meets its ending.
-// Like those of net/http, it fails once it is closed or its context ends.
-type responseBody struct {
-	f       *flight
-	content string
-	ending  string
-	read    int
-	closed  chan struct{}
-}
-
-func (b *responseBody) Read(p []byte) (n int, err error) {
-	defer func() {
-		if b.read += n; err != nil {
-			b.f.call.w.land(b.f)
-		}
-	}()
-	switch {
-	case b.isClosed():
-		return 0, http.ErrBodyReadAfterClose
-	case b.f.ctx.Err() != nil:
-		return 0, b.f.ctx.Err()
-	case b.read < len(b.content):
-		return copy(p, b.content[b.read:]), nil
-	case b.ending == "ends":
-		return 0, io.EOF
-	case b.ending == "breaks":
-		return 0, errReset
-	case b.ending == "never ends":
-		clear(p)
-		return len(p), nil
-	}
-	var drip <-chan time.Time
-	if b.ending == "trickles" {
-		drip = time.After(100 * ms)
-	}
-	select {
-	case <-drip:
-		return copy(p, "\x00"), nil
-	case <-b.closed:
-		return 0, http.ErrBodyReadAfterClose
-	case <-b.f.ctx.Done():
-		return 0, b.f.ctx.Err()
-	}
-}
-
-func (b *responseBody) Close() error {
-	w := b.f.call.w
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.flying, b.f)
-	if b.isClosed() {
-		return errors.New("closed twice")
-	}
-	close(b.closed)
-	return nil
-}
-
-func (b *responseBody) isClosed() bool {
-	select {
-	case <-b.closed:
-		return true
-	default:
-		return false
 	}
 }
 

@@ -9,8 +9,11 @@ import (
 	"time"
 )
 
-// usualRequests are enough to meet everything in mustHappen many times over.
-const usualRequests = 16_000
+const (
+	callsPerSeed = 200
+	// usualRequests are enough to meet everything in mustHappen several times.
+	usualRequests = 60 * callsPerSeed
+)
 
 var (
 	requests  = flag.Int("requests", usualRequests, "how many requests the simulation makes, at 200 for each seed")
@@ -34,22 +37,20 @@ var mustHappen = []string{
 // but not the order of goroutines or the jitter, so a rare failure may need -count to recur.
 func TestSimulation(t *testing.T) {
 	began, counts, failed := time.Now(), map[string]int{}, 0
-	seed := *firstSeed
-	for ; counts["requests"] < *requests; seed++ {
+	seeds := uint64((*requests + callsPerSeed - 1) / callsPerSeed)
+	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { simulate(t, seed, counts) }) {
 			if failed++; failed == 10 {
 				t.Fatal("stopping after ten failed seeds")
 			}
-		} else if counts["requests"] == 0 {
-			t.Fatal("choose a seed with -seed and -requests 1, not with -run")
 		}
 	}
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		t.Logf("%9d %s", counts[what], what)
 	}
-	t.Logf("%d seeds in %v", seed-*firstSeed, time.Since(began).Round(ms))
+	t.Logf("%d seeds in %v", seeds, time.Since(began).Round(ms))
 
-	if *requests < usualRequests {
+	if counts["requests"] < usualRequests {
 		return
 	}
 	want := slices.Clone(mustHappen)

@@ -27,7 +27,7 @@ const soakCallers, soakWorkers, soakRate = 16, 6, 200
 const (
 	// The heap and the goroutines are sampled after each round. The first rounds fill the pools.
 	soakRounds, warmRounds = 15, 3
-	// heapDrift is about 8 bytes for each request of a five-minute soak.
+	// heapDrift is under 20 bytes for each request of a five-minute soak.
 	heapDrift = 512 * kib
 	// goroutineDrift is the idle pool, which may be empty or full, at both ends of each connection.
 	goroutineDrift = 3 * 2 * soakWorkers
