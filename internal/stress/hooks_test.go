@@ -80,7 +80,7 @@ func (w *world) onEvent(e polite.Event) {
 	switch {
 	case e.Kind == polite.EventRetry:
 		c.backsOffUntil = w.now() + e.Duration
-	case e.Kind == polite.EventWait && c.ctx.Err() != nil:
+	case e.Kind == polite.EventWait && c.ctx.Err() != nil && e.Attempt > len(c.flights):
 		w.count("gave up at gate " + string(e.Gate))
 	}
 	if c.trap.hook == "OnEvent" {

@@ -9,7 +9,7 @@ import (
 	"github.com/polite/polite"
 )
 
-// The simulation meets this in about one seed of 500: a probe is due for one
+// The simulation reaches this case only rarely: a probe is due for one
 // hold while another, which callers are sitting out, has only just begun.
 func TestProbeKeepsToAnotherPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
