@@ -117,9 +117,9 @@ func (c sweepCase) scenario() *scenario {
 
 // A sweepSummary holds the worst of every run, including those that were run again.
 type sweepSummary struct {
-	Cases, RunAgain int
-	MostLostPct     float64
-	Any, Unhalved   slowest // of all cases, and of those where learning did not halve the rejections
+	Cases, RunAgain, Failed int
+	MostLostPct             float64
+	Any, Unhalved           slowest // of all cases, and of those where learning did not halve the rejections
 }
 
 type slowest struct {
@@ -143,6 +143,7 @@ func (s *sweepSummary) mostly(holds func() bool) bool {
 	fmt.Println("a case failed, and is being run again")
 	for range 2 {
 		if !holds() {
+			s.Failed++
 			return false
 		}
 	}

@@ -1,0 +1,82 @@
+// Report measures polite, and writes docs/benchmarks.md and docs/chart.png.
+// From the repository's root:
+//
+//	go -C bench/report run . [-only section,...]
+//
+// Each section's figures are kept in figures/, and the page is made from those and
+// benchmarks.md.tmpl. So sections can be measured apart, and -only none measures nothing.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	root      = "../.."
+	pagePath  = root + "/docs/benchmarks.md"
+	chartPath = root + "/docs/chart.png"
+)
+
+func main() {
+	var names []string
+	for _, s := range sections {
+		names = append(names, s.name)
+	}
+	all := strings.Join(names, ",")
+	only := flag.String("only", all, "the `sections` to measure, or none; the others keep their figures")
+	flag.Parse()
+	log.SetFlags(0)
+
+	chosen := strings.Split(*only, ",")
+	for _, name := range slices.Concat(chosen, flag.Args()) {
+		if name != "none" && !slices.Contains(names, name) || flag.NArg() > 0 {
+			log.Fatalf("report: pass -only with none, or with some of %s", all)
+		}
+	}
+	if err := run(chosen); err != nil {
+		log.Fatal("report: ", err)
+	}
+}
+
+func run(chosen []string) error {
+	if _, err := os.Stat(templatePath); err != nil {
+		return fmt.Errorf("run it in bench/report: %w", err)
+	}
+	dir, err := os.MkdirTemp("", "report")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	r := &runner{dir: dir}
+	for _, s := range sections {
+		if !slices.Contains(chosen, s.name) {
+			continue
+		}
+		log.Printf("measuring %s", s.name)
+		start := time.Now()
+		f, err := r.measure(s)
+		if err == nil {
+			err = f.save(s.name)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		log.Printf("  took %v", time.Since(start).Round(time.Second))
+	}
+
+	p, err := loadPage()
+	if err != nil {
+		return err
+	}
+	if err := p.write(pagePath); err != nil {
+		return err
+	}
+	return drawChart(chartPath, p.Timelines)
+}

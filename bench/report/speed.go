@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+func (p *page) rounds(name, unit string) ([]float64, error) {
+	xs := p.Benchmarks[name+" "+unit]
+	if len(xs) == 0 {
+		return nil, fmt.Errorf("benchmark %s has no figure in %s", name, unit)
+	}
+	return xs, nil
+}
+
+// Median returns a benchmark's median over the rounds.
+func (p *page) Median(name, unit string) (float64, error) {
+	xs, err := p.rounds(name, unit)
+	if err != nil {
+		return 0, err
+	}
+	return median(xs), nil
+}
+
+// A ratio is taken within each round, so that a slow spell of the machine cancels out.
+type ratio struct{ Median, Low, High float64 }
+
+func (r ratio) String() string { return fmt.Sprintf("%.2f (%.2f to %.2f)", r.Median, r.Low, r.High) }
+
+// Ratio divides one benchmark by another of the same section.
+func (p *page) Ratio(name, over, unit string) (ratio, error) {
+	xs, err := p.rounds(name, unit)
+	if err != nil {
+		return ratio{}, err
+	}
+	ys := p.Benchmarks[over+" "+unit]
+	if len(ys) != len(xs) {
+		return ratio{}, fmt.Errorf("%s and %s were not measured together", name, over)
+	}
+	ratios := make([]float64, len(xs))
+	for i := range xs {
+		ratios[i] = xs[i] / ys[i]
+	}
+	return ratio{median(ratios), slices.Min(ratios), slices.Max(ratios)}, nil
+}
+
+// Quotient divides two of one benchmark's figures.
+func (p *page) Quotient(name, unit, over string) (float64, error) {
+	x, err := p.Median(name, unit)
+	if err != nil {
+		return 0, err
+	}
+	y, err := p.Median(name, over)
+	return x / y, err
+}
+
+// A speedWin is a benchmark in which peers take less time than polite.
+type speedWin struct{ Benchmark, Peers string }
+
+// SpeedWins searches every benchmark that times polite beside peers.
+func (p *page) SpeedWins() (wins []speedWin, err error) {
+	keys := slices.Sorted(maps.Keys(p.Benchmarks))
+	for _, timed := range [][2]string{{"Overhead", "ns/op"}, {"Realistic", "ns/op"}, {"Loopback", "ns/op"}, {"Waiters", "ns/call"}} {
+		prefix, unit := timed[0]+"/", timed[1]
+		for _, key := range keys {
+			suffix, ok := strings.CutPrefix(key, prefix+"polite")
+			if !ok || !strings.HasSuffix(key, " "+unit) {
+				continue
+			}
+			ours := strings.TrimSuffix(key, " "+unit)
+			var peers []string
+			for _, other := range keys {
+				if !strings.HasPrefix(other, prefix) || !strings.HasSuffix(other, suffix) {
+					continue
+				}
+				peer := other[len(prefix) : len(other)-len(suffix)]
+				r, err := p.Ratio(strings.TrimSuffix(other, " "+unit), ours, unit)
+				if err != nil {
+					return nil, err
+				}
+				if peer != "bare" && r.Median < 1 {
+					peers = append(peers, peer)
+				}
+			}
+			if peers != nil {
+				wins = append(wins, speedWin{strings.Replace(ours, "/polite", "", 1), strings.Join(peers, ", ")})
+			}
+		}
+	}
+	return wins, nil
+}
+
+func median(xs []float64) float64 { return slices.Sorted(slices.Values(xs))[len(xs)/2] }
