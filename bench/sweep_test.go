@@ -119,6 +119,7 @@ func (c sweepCase) scenario() *scenario {
 type sweepSummary struct {
 	Cases, RunAgain, Failed int
 	MostLostPct             float64
+	MostLostCase            string
 	Any, Unhalved           slowest // of all cases, and of those where learning did not halve the rejections
 }
 
@@ -175,7 +176,9 @@ func TestSweep(t *testing.T) {
 			if sum.Any.note(slowdown, line); !halved {
 				sum.Unhalved.note(slowdown, line)
 			}
-			sum.MostLostPct = max(sum.MostLostPct, on.lostPct)
+			if on.lostPct > sum.MostLostPct {
+				sum.MostLostPct, sum.MostLostCase = on.lostPct, line
+			}
 			return on.lostPct <= maxLostPct && (halved || slowdown <= maxSlowdown)
 		})
 		if !held {

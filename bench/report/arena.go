@@ -34,8 +34,8 @@ var mainFigures = []string{"efficiency", "rejected_pct", "lost_pct"}
 func (r result) Show(figure string) string {
 	x, ok := r.Median[figure]
 	switch {
-	case !ok: // a run that breaks the caps has no efficiency
-		return "over the cap"
+	case !ok:
+		return "not measured"
 	case figure == "efficiency":
 		return fixed(3, x)
 	}
@@ -93,7 +93,6 @@ func (p *page) Targets() (rows []targetRow, err error) {
 type standing struct {
 	Contender              string
 	Met, Entered           int
-	MedianEfficiency       float64
 	MostRejected, MostLost float64
 }
 
@@ -108,15 +107,12 @@ func (p *page) Standings() (all []standing) {
 			continue
 		}
 		s := standing{Contender: contender, Entered: len(rs)}
-		var efficiencies []float64
 		for _, r := range rs {
 			if p.targets[r.Scenario].metBy(r) {
 				s.Met++
 			}
-			efficiencies = append(efficiencies, r.Median["efficiency"])
 			s.MostRejected, s.MostLost = max(s.MostRejected, r.Median["rejected_pct"]), max(s.MostLost, r.Median["lost_pct"])
 		}
-		s.MedianEfficiency = median(efficiencies)
 		all = append(all, s)
 	}
 	slices.SortFunc(all, func(a, b standing) int { return cmp.Or(b.Met-a.Met, cmp.Compare(a.Contender, b.Contender)) })
@@ -138,7 +134,7 @@ func (w win) Own() string {
 }
 
 // Wins looks at every figure that has a target. A peer must lead by more than the
-// margin, and lose at most mostLost percent of its jobs, since dropping work is fast.
+// margin, keep to any caps, and lose at most mostLost percent of its jobs.
 func (p *page) Wins(margin, mostLost float64) (wins []win, err error) {
 	rows, err := p.Targets()
 	for _, row := range rows {
@@ -146,7 +142,11 @@ func (p *page) Wins(margin, mostLost float64) (wins []win, err error) {
 			best, most := result{}, margin
 			for _, r := range p.sections["peers"].Results {
 				x, ok := r.Median[figure]
-				if by := lead(figure, x, row.result.Median[figure]); ok && by > most && r.Scenario == row.result.Scenario && r.Median["lost_pct"] <= mostLost {
+				_, keptCaps := r.Median["efficiency"] // a run that breaks them has none
+				if !ok || !keptCaps || r.Scenario != row.result.Scenario || r.Median["lost_pct"] > mostLost {
+					continue
+				}
+				if by := lead(figure, x, row.result.Median[figure]); by > most {
 					best, most = r, by
 				}
 			}

@@ -48,7 +48,7 @@ func drawChart(path string, lines []timeline) error {
 		panels, longest, highest = append(panels, p), max(longest, p.X.Max), max(highest, p.Y.Max)
 	}
 	for i, p := range panels {
-		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 1.02*longest, 0, 1.05*highest
+		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 1.02*longest, 0, 1.15*highest
 		if i%2 == 0 {
 			p.Y.Label.Text = "requests sent a second"
 		}
@@ -79,7 +79,7 @@ func panel(l timeline) (*plot.Plot, error) {
 	if !ok {
 		name = l.Contender
 	}
-	p.Title.Text = fmt.Sprintf("%s\n%.1f%% rejected, %.1f%% of jobs lost, over in %.0f s",
+	p.Title.Text = fmt.Sprintf("%s\n%.1f%% rejected, %.1f%% of jobs lost, took %.0f s",
 		name, l.Figures["rejected_pct"], l.Figures["lost_pct"], l.Figures["seconds"])
 	p.Title.TextStyle.Font.Size, p.Title.Padding = 13, 4
 	p.X.Padding, p.Y.Padding = 0, 0

@@ -39,6 +39,7 @@ type timeline struct {
 type sweep struct {
 	Cases, RunAgain, Failed int
 	MostLostPct             float64
+	MostLostCase            string
 	Any, Unhalved           struct {
 		Slowdown float64
 		Case     string

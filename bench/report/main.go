@@ -24,20 +24,21 @@ const (
 )
 
 func main() {
-	var names []string
+	var names, usual []string
 	for _, s := range sections {
-		names = append(names, s.name)
+		if names = append(names, s.name); !s.onRequest {
+			usual = append(usual, s.name)
+		}
 	}
 	all := strings.Join(names, ",")
-	only := flag.String("only", all, "the `sections` to measure, or none; the others keep their figures")
+	only := flag.String("only", strings.Join(usual, ","), "the `sections` to measure: none, or some of "+all+"; the others keep their figures")
 	flag.Parse()
 	log.SetFlags(0)
 
 	chosen := strings.Split(*only, ",")
-	for _, name := range slices.Concat(chosen, flag.Args()) {
-		if name != "none" && !slices.Contains(names, name) || flag.NArg() > 0 {
-			log.Fatalf("report: pass -only with none, or with some of %s", all)
-		}
+	unknown := func(name string) bool { return name != "none" && !slices.Contains(names, name) }
+	if flag.NArg() > 0 || slices.ContainsFunc(chosen, unknown) {
+		log.Fatalf("report: pass -only with none, or with some of %s", all)
 	}
 	if err := run(chosen); err != nil {
 		log.Fatal("report: ", err)

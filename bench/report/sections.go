@@ -8,10 +8,11 @@ import (
 
 // A section is measured as a whole, and has one file of figures.
 type section struct {
-	name     string
-	rounds   int  // each round runs every command once, so what is compared is interleaved
-	together bool // its commands may run at once, as they mostly sleep or keep virtual time
-	commands []command
+	name      string
+	rounds    int  // each round runs every command once, so what is compared is interleaved
+	together  bool // its commands may run at once, as they mostly sleep or keep virtual time
+	onRequest bool // it is slow, and depends on neither polite's code nor the machine
+	commands  []command
 }
 
 // A command is one run of go test.
@@ -32,7 +33,7 @@ const (
 
 var sections = []section{
 	{name: "polite", rounds: 1, commands: []command{test("TestArena", intoResults, "-contender", "^polite")}},
-	{name: "peers", rounds: 1, together: true, commands: []command{
+	{name: "peers", rounds: 1, onRequest: true, together: true, commands: []command{
 		test("TestArena", intoResults, "-contender", "^aws-adaptive$"),
 		test("TestArena", intoResults, "-contender", "^aws-adaptive-noquota$"),
 		test("TestArena", intoResults, "-contender", "^(failsafe|gofri|retryablehttp|stack)"),
@@ -53,7 +54,7 @@ var sections = []section{
 }
 
 func test(name string, into func(*figures, []byte) error, own ...string) command {
-	return command{dir: "bench", flags: []string{"run", name, "cpu", "1"}, own: own, into: into}
+	return command{dir: "bench", flags: []string{"run", name, "cpu", "1", "timeout", "0"}, own: own, into: into}
 }
 
 func sweepTest(name string, into func(*figures, []byte) error) command {
