@@ -163,7 +163,7 @@ func TestSweep(t *testing.T) {
 		})
 		return f
 	}
-	collectRarely(t)
+	runCheaply(t)
 	sum := sweepSummary{Cases: *sweepCases}
 	for i := range sum.Cases {
 		c := drawCase(uint64(*sweepFrom + i))
@@ -195,7 +195,7 @@ func TestSweep(t *testing.T) {
 // a share of the requests is refused whatever the load.
 func TestNoiseSweep(t *testing.T) {
 	const maxSlowdown = 1.1
-	collectRarely(t)
+	runCheaply(t)
 	sum := sweepSummary{Cases: *sweepCases / 2}
 	for i := range sum.Cases {
 		seed := uint64(*sweepFrom + i)

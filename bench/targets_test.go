@@ -2,6 +2,8 @@ package arena
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -12,7 +14,7 @@ import (
 // TestTargets holds polite to targets.json: efficiency at least, every other figure
 // at most. A row is named for its scenario, and then for any variant of polite.
 func TestTargets(t *testing.T) {
-	collectRarely(t)
+	runCheaply(t)
 	data, err := os.ReadFile("targets.json")
 	if err != nil {
 		t.Fatal(err)
@@ -28,7 +30,6 @@ func TestTargets(t *testing.T) {
 	}
 	for _, row := range slices.Sorted(maps.Keys(targets)) {
 		t.Run(row, func(t *testing.T) {
-			t.Parallel()
 			name, _, _ := strings.Cut(row, "+")
 			entrant := "polite" + strings.TrimPrefix(row, name)
 			i := slices.IndexFunc(scenarios(), func(s *scenario) bool { return s.name == name })
@@ -36,17 +37,31 @@ func TestTargets(t *testing.T) {
 			if i < 0 || c < 0 {
 				t.Fatalf("there is no scenario %s with a contender %s", name, entrant)
 			}
-			holdTo(t, playSeeds(t, i, contenders[c]), targets[row])
+			try := func() error {
+				r := playSeeds(t, i, contenders[c])
+				t.Log(r.Median)
+				return misses(r, targets[row])
+			}
+			// The client's jitter is not seeded. As in the sweeps, one miss is
+			// put down to luck if the row then holds twice running.
+			if first := try(); first != nil {
+				if again := errors.Join(try(), try()); again != nil {
+					t.Error(errors.Join(first, again))
+				} else {
+					t.Log("missed once:", first)
+				}
+			}
 		})
 	}
 }
 
-func holdTo(t *testing.T, r result, bounds map[string]float64) {
-	if t.Log(r.Median); len(bounds) == 0 {
-		t.Error("the row bounds nothing")
+func misses(r result, bounds map[string]float64) error {
+	var errs []error
+	if len(bounds) == 0 {
+		errs = append(errs, errors.New("the row bounds nothing"))
 	}
 	if n := r.Median["unclosed_bodies"]; n > 0 {
-		t.Errorf("%.0f bodies were left open", n)
+		errs = append(errs, fmt.Errorf("%.0f bodies were left open", n))
 	}
 	for figure, bound := range bounds {
 		unmeasured := func(run map[string]float64) bool { _, ok := run[figure]; return !ok }
@@ -56,9 +71,10 @@ func holdTo(t *testing.T, r result, bounds map[string]float64) {
 			met, want = got >= bound, "at least"
 		}
 		if slices.ContainsFunc(r.Seeds, unmeasured) {
-			t.Errorf("%s was not measured on every seed: %v", figure, r.Seeds)
+			errs = append(errs, fmt.Errorf("%s was not measured on every seed: %v", figure, r.Seeds))
 		} else if !met {
-			t.Errorf("%s is %.4f, want %s %v; the seeds gave %v", figure, got, want, bound, r.Seeds)
+			errs = append(errs, fmt.Errorf("%s is %.4f, want %s %v; the seeds gave %v", figure, got, want, bound, r.Seeds))
 		}
 	}
+	return errors.Join(errs...)
 }

@@ -42,7 +42,7 @@ func TestTimeline(t *testing.T) {
 	if *timelineFlag == "" {
 		t.Skip("pass -timeline, and set ARENA_JSON")
 	}
-	collectRarely(t)
+	runCheaply(t)
 	i := slices.IndexFunc(scenarios(), func(s *scenario) bool { return s.name == *timelineFlag })
 	if i < 0 {
 		t.Fatalf("there is no scenario %s", *timelineFlag)
