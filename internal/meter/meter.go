@@ -42,8 +42,13 @@ type Meter struct {
 	kept      int
 	bucket    *rate.Limiter // holds N when nothing is owed
 	clearAt   time.Duration // when it was last seen to owe nothing
-	clearBy   time.Duration // when it is sure to owe nothing, which spares asking the bucket
 	log       window        // unused if spacing alone keeps the promise
+
+	// Under a rate that does not bind, each charge is paid off before the next is
+	// asked about. So the latest is booked only when it matters.
+	unbooked   int
+	unbookedAt time.Duration
+	clearBy    time.Duration // when it is sure to owe nothing
 }
 
 // New returns a Meter that owes nothing. N and Per must be positive.
@@ -66,6 +71,7 @@ func (m *Meter) owed(now time.Duration) float64 {
 	if now > m.clearBy {
 		return 0
 	}
+	m.book()
 	return float64(m.N) - m.bucket.TokensAt(origin.Add(now))
 }
 
@@ -114,13 +120,21 @@ func (m *Meter) Spend(now time.Duration, n int) {
 	}
 }
 
-// charge books n in pieces, since the bucket refuses more than its size.
 func (m *Meter) charge(now time.Duration, n int) {
-	if n > 0 {
-		m.clearBy = min(max(m.clearBy, now), forever) + m.span(float64(n)) + 1
+	if n <= 0 {
+		return
 	}
-	for ; n > 0; n -= m.N {
-		m.bucket.ReserveN(origin.Add(now), min(n, m.N))
+	if now <= m.clearBy {
+		m.book()
+	}
+	m.unbooked, m.unbookedAt = n, now
+	m.clearBy = min(max(m.clearBy, now), forever) + m.span(float64(n)) + 1
+}
+
+// book puts the latest charge in the bucket: in pieces, since that refuses more than its size.
+func (m *Meter) book() {
+	for ; m.unbooked > 0; m.unbooked -= m.N {
+		m.bucket.ReserveN(origin.Add(m.unbookedAt), min(m.unbooked, m.N))
 	}
 }
 
@@ -129,6 +143,7 @@ func (m *Meter) charge(now time.Duration, n int) {
 func (m *Meter) Refund(now, paid time.Duration, n int) {
 	m.log.remove(paid, n)
 	if m.clearAt <= paid {
+		m.book()
 		m.bucket.ReserveN(origin.Add(now), -n)
 	}
 }
