@@ -58,3 +58,29 @@ func TestBodyThatArrivesWhileACallerWaitsIsWatched(t *testing.T) {
 		wantStatus(t, 200, get(within(t, time.Minute), tr, hostA))
 	})
 }
+
+func TestDroppedBodiesDoNotFillTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, polite.Config{Base: reply{body: "unread", delay: ms}, Workers: 8, MaxQueue: 1})
+		for range 200 {
+			ctx, cancel := context.WithCancel(t.Context())
+			for range 8 {
+				open(t, tr, newRequest(ctx, http.MethodGet, hostA, nil))
+			}
+			cancel()
+			synctest.Wait()
+			wantStatus(t, 200, gets(t.Context(), 8, tr, hostA)()...)
+		}
+	})
+}
+
+func TestDroppedBodyDoesNotKeepAProbeFromGoing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		wrong := throttle("86400")
+		wrong.body = "unread"
+		tr := newTransport(t, polite.Config{Base: script(wrong, reply{}), Workers: 1})
+		open(t, tr, newRequest(within(t, sec), http.MethodGet, hostA, nil))
+		time.Sleep(4 * time.Minute)
+		wantStatus(t, 200, get(t.Context(), tr, hostA))
+	})
+}

@@ -3,6 +3,7 @@ package polite
 import (
 	"cmp"
 	"net/http"
+	"time"
 
 	"github.com/polite/polite/internal/gate"
 )
@@ -61,13 +62,16 @@ func (a *attempt) release() {
 		(*stop)()
 	}
 	a.timeouts.stop()
-	defer a.vacate() // even if the Store panics
+	defer func() { // even if the Store panics
+		now := a.t.lockLazily(0)
+		a.vacateLocked(now)
+		a.t.unlock(now)
+	}()
 	a.endLease()
 }
 
-func (a *attempt) vacate() {
+func (a *attempt) vacateLocked(now time.Duration) {
 	t, c := a.t, a.claim
-	now := t.lockLazily(0)
 	if a.sent {
 		t.scheduler.Release(now, &c.ticket)
 	} else if c.ticket.State != gate.Idle {
@@ -75,8 +79,7 @@ func (a *attempt) vacate() {
 	}
 	a.host.users--
 	a.host.usedAt = now
-	t.unwatched.remove(&a.body)
-	t.unlock(now)
+	t.forgetBodyLocked(&a.body)
 
 	a.claim, *c = nil, claim{}
 	claims.Put(c)

@@ -30,6 +30,7 @@ func (l *rateLimit) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	now := t.lock()
 	a.arrived, ticket.Deadline = now, after(now, patience)
+	t.reapLocked(now)
 	t.scheduler.Enter(now, ticket)
 	if err := a.await(now); err != nil {
 		a.emitWait()

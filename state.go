@@ -21,7 +21,7 @@ type state struct {
 	scheduler   *gate.Scheduler
 	shared      *Limits // never changed in place
 	hosts       hostTable
-	unwatched   unwatched
+	unwatched   []unwatched
 	latest      time.Duration // the last reading of the clock
 	timer       *time.Timer
 	timerAt     time.Duration

@@ -76,8 +76,9 @@ var unitNames = [...]string{
 
 // Stats returns what the Transport is doing, and what it is waiting for.
 func (t *Transport) Stats() Stats {
-	now := t.watchBodiesLocked(t.lock())
+	now := t.lock()
 	defer t.unlock(now)
+	t.reapLocked(now)
 	t.hosts.sweep(now)
 	t.scheduler.Count(now, nil)
 	s := Stats{Activity: activity(now, &t.scheduler.Shared), Hosts: map[string]Activity{}, HostCount: len(t.hosts.byKey), StoreDown: t.storeDown}
