@@ -163,6 +163,7 @@ func wantHosts(b *testing.B, t *polite.Transport, want int) {
 func liveHeap() float64 {
 	var m runtime.MemStats
 	runtime.GC()
+	runtime.GC() // a sync.Pool lets go only on the second
 	runtime.ReadMemStats(&m)
 	return float64(m.HeapAlloc)
 }

@@ -183,11 +183,11 @@ func TestSweep(t *testing.T) {
 		})
 		if !held {
 			t.Error(line)
-		} else {
+		} else if testing.Verbose() {
 			t.Log(line)
 		}
 	}
-	fmt.Printf("most lost: %.2f%%\nslowest without halving the rejections: %s\nslowest of all: %s\n", sum.MostLostPct, sum.Unhalved.Case, sum.Any.Case)
+	fmt.Printf("most lost: %.2f%% %s\nslowest without halving the rejections: %s\nslowest of all: %s\n", sum.MostLostPct, sum.MostLostCase, sum.Unhalved.Case, sum.Any.Case)
 	save(t, sum)
 }
 

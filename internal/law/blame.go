@@ -26,6 +26,7 @@ type blame struct {
 	levels [history]uint16
 	n      int
 	since  int     // n when the rate was last cut
+	from   int     // n from which refusals are ranked
 	lean   float64 // how far above the middle refusals have ranked
 	steady float64 // the same, over many more
 	capped bool
@@ -52,7 +53,7 @@ func (b *blame) shares(level, n int) (above, equal float64) {
 // refused ranks a refusal among the successes. Those from before the rate was
 // cut left at higher levels, so as few of them are used as will do.
 func (b *blame) refused(level int) {
-	if b.n < fairSample/2 {
+	if b.n < max(b.from, fairSample/2) {
 		return
 	}
 	above, equal := b.shares(level, max(b.n-b.since, fairSample/2))
@@ -67,6 +68,16 @@ func (b *blame) refused(level int) {
 func (b *blame) certain() bool { return 0.5-b.steady < capCertain }
 
 func (b *blame) rateCut() { b.since = b.n }
+
+// lifted starts afresh once the limits are dropped. Until the history has caught up with
+// the higher level, every refusal would rank at the top, and pass for a cap's.
+func (b *blame) lifted() { b.from, b.lean, b.steady, b.capped = b.n+history, 0, 0, false }
+
+// rare reports whether hardly any success has left at level, or above.
+func (b *blame) rare(level int) bool {
+	above, equal := b.shares(level, history)
+	return above+equal < rareLevel
+}
 
 // concurrency reports whether a refusal at level is better put down to a cap.
 func (b *blame) concurrency(level int, probe bool) bool {

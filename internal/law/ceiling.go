@@ -10,6 +10,8 @@ const (
 	maxDebt = 2 * probePrice
 	// provingRounds without a refusal show that a cut has worked.
 	provingRounds = 4
+	// maxSlips cuts in a row are more than the network's jitter explains.
+	maxSlips = 3
 	// slowProbe forgives the debt where calls are too slow to pay it.
 	slowProbe = time.Minute
 	// finestStep: once a raise by one has held, the next is by at least one part in so many.
@@ -24,15 +26,20 @@ type ceiling struct {
 	limit     int // 0: none
 	held      int // the last level to pass a whole round
 	raises    int // since the last cut
+	slips     int // cuts in a row, with no raise between
 	after     uint64
 	successes int // of requests sent after that seq
 	debt      int
 	accepted  int           // of those in flight at the cut, the ones not yet refused
+	floor     int           // under which follow does not take it
 	quiet     time.Duration // no raise before this
 }
 
 // probedBy reports whether s left at a level that has yet to hold.
 func (c *ceiling) probedBy(s Stamp) bool { return c.raises > 0 && s.level > c.held }
+
+// slipping reports that cut after cut has not stopped the refusals, as they would at a cap.
+func (c *ceiling) slipping() bool { return c.raises == 0 && c.slips >= maxSlips }
 
 // cut lowers the limit under the level that o met. A timeout does not say how
 // far off that was, and so halves it.
@@ -41,26 +48,43 @@ func (c *ceiling) cut(now time.Duration, o Outcome, least int, latest uint64, qu
 	if o.Kind == TimedOut {
 		limit = o.level / 2
 	}
+	debt := min(c.debt+probePrice, maxDebt)
+	if c.limit == 0 && o.Wait == 0 {
+		debt = 0 // one refusal more will show whether there is a cap at all
+	}
 	if !c.probedBy(o.Stamp) {
 		// It may not be a cap at all, so it is tried again soon however dear that is.
 		c.held, quiet = 0, now
 	}
-	debt := min(c.debt+probePrice, maxDebt)
 	if o.Wait > 0 {
 		debt = max(debt, provingRounds*o.level)
 	}
+	slips := 1
+	if c.raises == 0 {
+		slips += c.slips
+	}
 	*c = ceiling{
+		slips: slips,
 		limit: max(lower(limit, c.limit), c.held, least), held: c.held,
-		after: latest, debt: debt, quiet: quiet, accepted: o.InFlight,
+		after: latest, debt: debt, quiet: quiet, accepted: o.InFlight, floor: least,
 	}
 }
 
 // follow takes in one more refusal from the episode of the last cut. When they
 // have all come back, the rest of what was in flight is what the host accepted.
-func (c *ceiling) follow(least int) {
+func (c *ceiling) follow() {
 	if c.limit > 0 && c.raises == 0 {
 		c.accepted--
-		c.limit = max(min(c.limit, c.accepted), c.held, least)
+		c.limit = max(min(c.limit, c.accepted), c.held, c.floor)
+	}
+}
+
+// shut takes in that a whole crowd of the given size was refused. That shows
+// no cap, and so the episode only halves the concurrency.
+func (c *ceiling) shut(crowd int) {
+	if c.limit > 0 && c.raises == 0 {
+		c.floor = max(c.floor, crowd/2)
+		c.limit = max(c.limit, c.floor)
 	}
 }
 

@@ -53,14 +53,25 @@ func TestACutGoesUnderTheLevelThatWasRefused(t *testing.T) {
 }
 
 func TestACutFollowsItsEpisodeDownToWhatWasAccepted(t *testing.T) {
-	for refusals, want := range map[int]int{53: 10, 70: 2} {
+	for refusals, want := range map[int]int{53: 10, 70: 1} {
 		c := cappedAt(63)
 		for range refusals {
-			c.follow(2)
+			c.follow()
 		}
 		if c.limit != want {
 			t.Errorf("after %d more refusals the limit is %d, want %d", refusals, c.limit, want)
 		}
+	}
+}
+
+func TestAnEpisodeThatRefusedEverythingOnlyHalves(t *testing.T) {
+	c := cappedAt(63)
+	for range 63 {
+		c.follow()
+	}
+	c.shut(64)
+	if c.follow(); c.limit != 32 {
+		t.Errorf("the limit is %d, want 32", c.limit)
 	}
 }
 
@@ -74,7 +85,7 @@ func TestRaisesQuickenWhileTheyHoldAndEndAtTheConfiguredCap(t *testing.T) {
 	if want := []int{11, 12, 14, 18, 26, 42, 0}; !slices.Equal(limits, want) {
 		t.Errorf("the limit went %v, want %v", limits, want)
 	}
-	if want := []int{probePrice, 11, 12, 14, 18, 26, 42}; !slices.Equal(prices, want) {
+	if want := []int{10, 11, 12, 14, 18, 26, 42}; !slices.Equal(prices, want) {
 		t.Errorf("the raises took %v successes, want %v", prices, want)
 	}
 }
@@ -83,7 +94,7 @@ func TestARefusedProbeFallsBackToWhatHeldAndWaitsItsTurn(t *testing.T) {
 	c := cappedAt(10)
 	c.untilRaised(start, 0)
 	c.refuse(TimedOut, 11, start+time.Minute)
-	if c.follow(1); c.limit != 10 {
+	if c.follow(); c.limit != 10 {
 		t.Errorf("the limit is %d, want the 10 that held", c.limit)
 	}
 	if early, late := c.untilRaised(start+59*sec, 0), c.untilRaised(start+time.Minute, 0); early != 0 || late != 1 {

@@ -5,6 +5,7 @@
 //
 //	noise    are these refusals more than this host gives at any load?
 //	blame    was it the concurrency or the rate?
+//	crowd    did any of those under way get through?
 //	ceiling  the concurrency: cut to what was accepted, probe upwards
 //	pace     the rate: bisect on a refusal, regrow with time
 //	window   or, if waits only end a window, its count: spend it, then step carefully
@@ -69,9 +70,10 @@ type Outcome struct {
 
 // A Host is all the laws for one host. It is not safe for concurrent use.
 type Host struct {
-	Given   Given
-	options Options
-	seq     uint64
+	Given      Given
+	options    Options
+	seq        uint64
+	unanswered int
 
 	outage  outage
 	retries retries
@@ -139,6 +141,7 @@ func (h *Host) Outage(now time.Duration) Outage { return h.outage.at(now) }
 // Sent counts a request as it leaves with level slots in use.
 func (h *Host) Sent(now time.Duration, level int) Stamp {
 	h.seq++
+	h.unanswered++
 	s := Stamp{h.seq, now, level}
 	h.outage.sent(s)
 	h.retries.sent(level)
@@ -165,7 +168,8 @@ func (h *Host) Unsent(now time.Duration, s Stamp) {
 
 // Observe takes in an outcome. Every request that was Sent has one.
 func (h *Host) Observe(now time.Duration, o Outcome) {
-	wasDown := h.outage.Down
+	h.unanswered--
+	probe := o.seq == h.outage.probe
 	h.outage.observe(now, o)
 	if h.latency != nil {
 		h.latency.observe(now, o, h.Given.Workers)
@@ -178,13 +182,17 @@ func (h *Host) Observe(now time.Duration, o Outcome) {
 			h.learner.succeeded(now, o.Stamp, h.seq, h.Given)
 		}
 	case Throttled, Busy, TimedOut:
-		if wasDown && o.seq > h.outage.began {
+		if probe {
 			return // a probe's failure is no sign of load
 		}
 		if h.learner == nil {
 			h.learner = newLearner(now, h.options.Min)
 		}
-		h.learner.refused(now, o, h.seq, h.Given)
+		l := h.learner
+		l.refused(now, o, h.seq, h.Given)
+		if o.Kind != TimedOut && l.crowd.refused(o.Stamp, h.seq, h.unanswered) {
+			l.ceiling.shut(l.crowd.size)
+		}
 	}
 }
 

@@ -14,6 +14,9 @@ const (
 	// held are let be: a slot fewer would cost more than they do.
 	sparse = 32
 
+	// nextBackoff times a request's age is longer than it will back off for.
+	nextBackoff = 4
+
 	// worthLearning is the least share of the time that waits must take
 	// for a limit to be sought. Seeking one costs about as much.
 	worthLearning = 0.02
@@ -30,6 +33,7 @@ type learner struct {
 	born    time.Duration
 	last    time.Duration // the latest refusal
 	run     run
+	slipped sample                    // the runs that cuts to the ceiling have ended since it last held
 	recent  [fairSample]time.Duration // when the latest requests left, by seq
 	active  [2]bool                   // a limit is being followed, by source
 	noise   [2]noise
@@ -37,6 +41,7 @@ type learner struct {
 	returns int // throttles in a row that came back on resuming
 
 	blame   blame
+	crowd   crowd
 	ceiling ceiling
 	pace    pace
 	window  window
@@ -101,26 +106,38 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 	}
 	if o.seq <= l.run.after && (o.Wait > 0 || l.active[source]) {
 		l.window.follow()
-		l.run.start = max(l.run.start, now+o.Wait)
+		if o.Wait > 0 || latest == l.run.after { // otherwise the run is under way
+			l.run.start = max(l.run.start, now+o.Wait)
+		}
 		if o.Kind != TimedOut {
-			l.ceiling.follow(l.min)
+			l.ceiling.follow()
 		}
 		return
 	}
-	if o.seq > l.run.after {
+	if o.seq > l.run.after && (l.active[source] || !l.active[1-source]) { // not the other source's noise
 		l.run.refused++
 		if l.blame.refused(o.level); l.blame.certain() && l.noise[source].share() > 0 {
 			l.noise[source] = noise{}
 		}
 	}
-	if l.convinced(now, o, source, latest, given) {
-		l.decide(now, o, source, latest, given)
+	if l.crowdedOut(o, source) || l.convinced(now, o, source, latest, given) {
+		if l.decide(now, o, source, latest, given); o.First.seq != 0 && o.Wait == 0 { // keep room for its next attempt
+			l.ceiling.quiet = max(l.ceiling.quiet, now+min(nextBackoff*(now-o.First.At), longest))
+		}
 	} else if o.Kind == Throttled && !l.active[told] && !l.active[bare] && given.PerSecond > 0 {
 		l.pace.trim(now+o.Wait, given.PerSecond)
 	}
 }
 
-// convinced reports whether the refusals so far call for a decision.
+// crowdedOut reports a retry that is refused at a level that no success reaches.
+// Under a cap just below the callers' number, the one that backs off leaves room for all
+// the rest. Its refusals are then too few to count as evidence, and yet they lose its job.
+func (l *learner) crowdedOut(o Outcome, source int) bool {
+	return o.First.seq != 0 && o.Wait == 0 && o.Kind != TimedOut && o.level > l.min &&
+		l.noise[source].share() == 0 && l.blame.rare(o.level)
+}
+
+// convinced adds a refusal to the evidence, and reports whether that calls for a decision.
 func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uint64, given Given) bool {
 	noise := &l.noise[source]
 	sent, length := int(o.seq-l.run.after), o.At-l.run.start
@@ -130,7 +147,8 @@ func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uin
 		l.run.latest = o.seq
 		flood := l.balance < 0 && l.run.refused >= sent-l.run.refused+2
 		fair := sent >= fairSample || l.run.refused >= fairRefusals || flood
-		return o.Wait > 0 || fair && (paired || l.ceiling.limit == 0) || l.ceiling.probedBy(o.Stamp)
+		overshot := l.pace.blind > 0 && sent > l.run.refused
+		return o.Wait > 0 || overshot || fair && (paired || l.ceiling.limit == 0) || l.ceiling.probedBy(o.Stamp)
 
 	case o.Wait > 0 && noise.share() == 0:
 		// Each of these is dear, so the second counts, unless the rate was given.
@@ -161,68 +179,4 @@ func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uin
 
 func (l *learner) restart(at time.Duration, latest uint64) {
 	l.run = run{after: latest, start: at, begun: true}
-}
-
-// decide gives the run that o ends to the law that it points to.
-func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64, given Given) {
-	defer l.restart(now+o.Wait, latest)
-	if !l.active[told] && !l.active[bare] {
-		l.trial = trial{}
-	}
-	l.active[source] = true
-	resume, age := now+o.Wait, now+o.Wait-l.born
-	if o.seq <= l.run.after { // it left in the first crowd, at an arbitrary place in it, and shows no rate
-		o.level = max(o.level, o.InFlight+1)
-		l.ceiling.cut(now, o, l.min, latest, resume)
-		return
-	}
-
-	s := l.sample(o, latest, l.noise[source].share())
-	if s.echoes(l.trial.last) {
-		s = l.trial.last.then(s)
-	}
-	match := s.match(l.trial.last)
-	if match == sameWindow && !l.window.failed {
-		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, l.trial.last)
-	}
-	if l.window.length > 0 {
-		s = l.window.refused(now, o, s, int(latest-l.run.after)-l.run.refused)
-	}
-
-	// After a pause the level climbs until it is refused, whatever the limit. So where
-	// refusals are dear, the concurrency is not blamed again unless its last cut worked.
-	tried := o.Wait > 0 && l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
-	switch {
-	case l.window.length > 0:
-		l.pace = pace{base: l.window.perSecond, from: resume, horizon: l.window.length}
-	case o.level > l.min && !tried && l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)):
-		l.ceiling.cut(now, o, l.min, latest, resume+patience(o.Wait, age))
-	case l.trial.useless(s):
-		l.noise[source].learn(now, l.trial.count)
-		l.active, l.ceiling, l.pace = [2]bool{}, ceiling{}, pace{}
-	default:
-		// A run that was refused again and again left nothing unused.
-		exact := match != differs || l.run.refused >= fairRefusals && s.accepted > 0
-		l.pace.cut(resume, s, exact, l.trial.aim(), age, given.PerSecond)
-		l.ceiling = ceiling{}
-		l.blame.rateCut()
-	}
-}
-
-// sample measures the run that o ends, from send time to send time: with the
-// refusal's own round trip in it, a short run would read low.
-func (l *learner) sample(o Outcome, latest uint64, noise float64) sample {
-	s := sample{sent: float64(max(o.seq, l.run.after) - l.run.after), wait: o.Wait}
-	s.accepted = min(s.sent, max(0, s.sent-float64(l.run.refused))/(1-noise))
-	s.length = max(o.At-l.run.start, time.Millisecond)
-	s.offered = s.sent / s.length.Seconds()
-	if n := min(max(latest-l.run.after, 1), fairSample) - 1; n > 0 {
-		span := l.recent[latest%fairSample] - l.recent[(latest-n)%fairSample]
-		s.offered = max(s.offered, float64(n)/max(span, time.Microsecond).Seconds())
-	}
-	if paced := l.pace.perSecond(o.At); paced > 0 {
-		s.offered = min(s.offered, paced)
-		s.lasted = s.length >= l.pace.horizon/2
-	}
-	return s
 }

@@ -8,6 +8,10 @@ import (
 const (
 	// maxBracket bounds the range that is bisected, so one cut is to a quarter at most.
 	maxBracket = 16
+	// While nothing gets through, the waits that the host names are believed to within this factor.
+	blindWaits = 2
+	// Each success then multiplies the rate: by less where no wait would stop an overshoot.
+	toldRegrowth, bareRegrowth = 4, 2
 	// slowest is the lowest rate learned, a second.
 	slowest = 1.0 / 60
 
@@ -32,7 +36,7 @@ type pace struct {
 	depth   float64 // of the cut, as a logarithm
 	most    float64 // the given rate, or 0
 	trimmed bool    // it only trims the given rate
-	blind   bool    // nothing was accepted in the run that set it, so it measures nothing
+	blind   float64 // what a success multiplies it by, if nothing was accepted in the run that set it
 	from    time.Duration
 	horizon time.Duration
 	next    time.Duration // when the next request may leave
@@ -75,20 +79,26 @@ func (p *pace) cut(resume time.Duration, s sample, exact bool, aim float64, age 
 	}
 	low = min(max(low, high/maxBracket), high)
 	base := max(slowest, aim*math.Sqrt(low*high))
+	var blind float64
+	if s.accepted == 0 && s.wait > 0 {
+		base, blind = max(base, 1/(blindWaits*s.wait.Seconds())), toldRegrowth
+	} else if s.accepted == 0 {
+		blind = bareRegrowth
+	}
 
 	gap := time.Duration(float64(time.Second) / base)
 	horizon := max(min(probeRequests*gap, thinEvidence*age), patience(s.wait, age), fairSample*gap)
 	*p = pace{
-		base: base, depth: max(0, math.Log(high/base)), most: given, blind: s.accepted == 0,
+		base: base, depth: max(0, math.Log(high/base)), most: given, blind: blind,
 		from: resume, horizon: min(max(horizon, time.Millisecond), longest), next: p.next,
 	}
 }
 
-// succeeded doubles a blind rate: the host may have been shut, and not slow.
+// succeeded raises a blind rate: the host may have been shut, and not slow.
 func (p *pace) succeeded(now, sent time.Duration) {
-	if rate := p.perSecond(now); p.blind && rate > 0 && sent >= p.from {
-		p.base *= 2
-		p.next = min(p.next, sent+time.Duration(float64(time.Second)/(2*rate)))
+	if rate := p.perSecond(now); p.blind > 0 && rate > 0 && sent >= p.from {
+		p.base *= p.blind
+		p.next = min(p.next, sent+time.Duration(float64(time.Second)/(p.blind*rate)))
 		if p.base > unbounded {
 			*p = pace{}
 		}

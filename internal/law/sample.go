@@ -10,6 +10,7 @@ type sample struct {
 	sent, accepted float64
 	length, wait   time.Duration // of the run, and imposed at its end
 	offered        float64       // the pace at its end, a second
+	echoed         bool          // it is a run and its echo
 	lasted         bool          // the last cut stopped the refusals for a good part of its horizon
 }
 
@@ -36,9 +37,10 @@ func (s sample) then(next sample) sample {
 
 // echoes reports whether s is the tail of an episode that the run before it began,
 // as when a sliding window is still full of that run. Alone it would read far too low.
+// There is only one such tail: a second shows that the limit has dropped.
 func (s sample) echoes(before sample) bool {
 	const fraction = 0.25
-	return s.wait > 0 && s.wait <= time.Second && !before.lasted && s.accepted < fraction*before.accepted
+	return s.wait > 0 && s.wait <= time.Second && !before.lasted && !before.echoed && s.accepted < fraction*before.accepted
 }
 
 // below reports whether s surely got less through than other.

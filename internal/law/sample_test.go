@@ -56,3 +56,12 @@ func TestAShortRunThatEndsInAShortWaitIsTheTailOfTheOneBefore(t *testing.T) {
 		t.Error("it echoes a run whose cut had lasted")
 	}
 }
+
+func TestAnEpisodeHasOnlyOneEcho(t *testing.T) {
+	long, tail := sample{sent: 31, accepted: 30, length: 12 * sec, wait: sec}, sample{sent: 3, accepted: 2, length: sec, wait: sec}
+	first := tail.echoes(long)
+	long.echoed = true
+	if second := tail.echoes(long); !first || second {
+		t.Errorf("taken for an echo: %v, and then %v", first, second)
+	}
+}

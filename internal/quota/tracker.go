@@ -172,7 +172,7 @@ func (t *Tracker) Quotas(now time.Duration) []dialect.Quota {
 // refusal of a request of the given cost. Such a refusal teaches nothing more.
 func Explains(r *dialect.Reading, cost Cost) bool {
 	return slices.ContainsFunc(r.Quotas, func(q dialect.Quota) bool {
-		return q.Remaining < cost[q.Unit] && q.Reset != dialect.Unknown
+		return q.Remaining < cost[q.Unit] && q.Reset > 0 // one that is past, by some clock, holds nobody
 	})
 }
 

@@ -1,0 +1,80 @@
+package law
+
+import "time"
+
+// decide gives the run that o ends to the law that it points to.
+func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64, given Given) {
+	defer l.restart(now+o.Wait, latest)
+	if !l.active[told] && !l.active[bare] {
+		l.trial = trial{}
+	}
+	l.active[source] = true
+	resume, age := now+o.Wait, now+o.Wait-l.born
+	if o.seq <= l.run.after { // it left in the first crowd, at an arbitrary place in it, and shows no rate
+		o.level = max(o.level, o.InFlight+1)
+		l.ceiling.cut(now, o, l.min, latest, resume)
+		l.ceiling.slips = 0
+		return
+	}
+
+	s := l.sample(o, latest, l.noise[source].share())
+	if o.Wait == 0 && l.ceiling.slips > 0 && l.ceiling.raises == 0 {
+		s = l.slipped.then(s)
+	}
+	if s.echoes(l.trial.last) {
+		s = l.trial.last.then(s)
+		s.echoed = true
+	}
+	match := s.match(l.trial.last)
+	if match == sameWindow && !l.window.failed {
+		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, l.trial.last)
+	}
+	if l.window.length > 0 {
+		s = l.window.refused(now, o, s, int(latest-l.run.after)-l.run.refused)
+	}
+
+	switch {
+	case l.window.length > 0:
+		l.pace = pace{base: l.window.perSecond, from: resume, horizon: l.window.length}
+	case l.metACap(o, s):
+		l.ceiling.cut(now, o, l.min, latest, resume+patience(o.Wait, age))
+		l.slipped = s
+	case l.trial.useless(s):
+		l.noise[source].learn(now, l.trial.count)
+		l.active, l.ceiling, l.pace = [2]bool{}, ceiling{}, pace{}
+		l.blame.lifted()
+	default:
+		// A run that was refused again and again left nothing unused.
+		exact := match != differs || l.run.refused >= fairRefusals && s.accepted > 0
+		l.pace.cut(resume, s, exact, l.trial.aim(), age, given.PerSecond)
+		l.ceiling = ceiling{}
+		l.blame.rateCut()
+	}
+}
+
+// metACap reports whether to blame the concurrency. It is not blamed again if cutting it has not worked.
+func (l *learner) metACap(o Outcome, s sample) bool {
+	tried := l.ceiling.slipping()
+	if o.Wait > 0 { // after a pause the level climbs until it is refused, whatever the limit
+		tried = l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
+	}
+	return o.level > l.min && !tried && l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp))
+}
+
+// sample measures the run that o ends, from send time to send time: with the
+// refusal's own round trip in it, a short run would read low.
+func (l *learner) sample(o Outcome, latest uint64, noise float64) sample {
+	s := sample{sent: float64(max(o.seq, l.run.after) - l.run.after), wait: o.Wait}
+	s.accepted = min(s.sent, max(0, s.sent-float64(l.run.refused))/(1-noise))
+	s.length = max(o.At-l.run.start, time.Millisecond)
+	s.offered = s.sent / s.length.Seconds()
+	if n := min(max(latest-l.run.after, 1), fairSample) - 1; n > 0 {
+		span := l.recent[latest%fairSample] - l.recent[(latest-n)%fairSample]
+		s.offered = max(s.offered, float64(n)/max(span, time.Microsecond).Seconds())
+	}
+	if paced := l.pace.perSecond(o.At); paced > 0 {
+		s.offered = min(s.offered, paced)
+		s.lasted = s.length >= l.pace.horizon/2
+	}
+	return s
+}
