@@ -28,7 +28,7 @@ type command struct {
 const (
 	chartScenario = "hidden-rate"
 	chartLimit    = 50 // that scenario's requests a second
-	sweepCases    = 200
+	sweepCases    = 1000
 )
 
 var sections = []section{
@@ -43,8 +43,8 @@ var sections = []section{
 	}},
 	{name: "sweep", rounds: 1, together: true, commands: []command{sweepTest("TestSweep", intoSweep), sweepTest("TestNoiseSweep", intoNoise)}},
 	{name: "nginx", rounds: 1, together: true, commands: nginxCommands()},
-	{name: "overhead", rounds: 7, commands: []command{benchmark("bench", "Overhead|Realistic", "200ms")}},
-	{name: "loopback", rounds: 9, commands: []command{benchmark("bench", "Loopback", "700ms")}},
+	{name: "overhead", rounds: 11, commands: []command{benchmark("bench", "Overhead|Realistic", "200ms")}},
+	{name: "loopback", rounds: 15, commands: []command{benchmark("bench", "Loopback", "700ms")}},
 	{name: "rate", rounds: 3, commands: []command{benchmark("bench", "Rate", "1x")}},
 	{name: "scale", rounds: 5, commands: []command{benchmark("bench", "Waiters", "1x"), benchmark("bench", "BenchmarkHosts", "1x")}},
 	{name: "memory", rounds: 1, commands: []command{
