@@ -22,18 +22,18 @@ type attempt struct {
 
 	t       *Transport
 	request http.Request
-	number  int // from 1
 
 	// Set on the way down.
 	*claim // nil once it is released
 	host   *host
 	note   estimate.Note
-	sent   bool // the base has it, and must close its body
+	number int32 // from 1
 
 	// Set while the base has it.
 	sending, reentered atomic.Bool
 
 	// Set on the way up.
+	sent     bool // the base has had it, and must close its body
 	bodyless bool
 	held     bool // the gate will keep a retry back for verdict.Wait
 	kind     law.Kind
@@ -64,7 +64,7 @@ type claim struct {
 
 var claims = sync.Pool{New: func() any { return new(claim) }}
 
-func (t *Transport) newAttempt(req *http.Request, number int) *attempt {
+func (t *Transport) newAttempt(req *http.Request, number int32) *attempt {
 	a := &attempt{Context: req.Context(), t: t, number: number}
 	a.request = *req.WithContext(a)
 	return a

@@ -1,6 +1,7 @@
 package polite
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -16,7 +17,9 @@ type body struct {
 	inner    io.ReadCloser
 	unwatch  atomic.Pointer[func() bool]
 	released atomic.Bool
-	idle     atomic.Int64 // since when nobody has been reading; 0: no body yet, or in Read
+	closed   atomic.Bool           // inner is, or is about to be
+	drained  atomic.Pointer[error] // what closing inner gave, if that was done at its end
+	idle     atomic.Int64          // since when nobody has been reading; 0: no body yet, or in Read
 }
 
 // hold replaces resp.Body in place, since trailers are written to the original Response.
@@ -39,22 +42,45 @@ func (b *body) watch() {
 }
 
 func (b *body) Read(p []byte) (int, error) {
+	if b.drained.Load() != nil {
+		return 0, io.EOF
+	}
 	b.idle.Store(0)
 	n, err := b.inner.Read(p)
 	if err == nil {
 		b.idle.Store(int64(b.a.t.now()))
 		return n, nil
 	}
+	defer b.a.release()
 	if err != io.EOF { //nolint:errorlint // Read returns EOF itself
-		err = b.a.timeouts.explain(err)
+		return n, b.a.timeouts.explain(err)
 	}
-	b.a.release()
+	b.closeDrained()
 	return n, err
+}
+
+// closedCleanly spares the usual body an allocation.
+var closedCleanly = new(error)
+
+// closeDrained closes inner at its end, before the slot goes to anyone else. A base that
+// counts a request until Close would otherwise see more in flight than the limit.
+func (b *body) closeDrained() {
+	if b.closed.Swap(true) {
+		return
+	}
+	result := closedCleanly
+	if err := b.inner.Close(); err != nil {
+		result = new(err)
+	}
+	b.drained.Store(result)
 }
 
 func (b *body) Close() error {
 	defer b.a.release()
-	return b.inner.Close()
+	if !b.closed.Swap(true) {
+		return b.inner.Close()
+	}
+	return *cmp.Or(b.drained.Load(), closedCleanly)
 }
 
 // IdleSince returns since when the body has lain unread, or 0 if it has not.

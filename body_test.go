@@ -2,9 +2,13 @@ package polite_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -83,4 +87,33 @@ func TestDroppedBodyDoesNotKeepAProbeFromGoing(t *testing.T) {
 		time.Sleep(4 * time.Minute)
 		wantStatus(t, 200, get(t.Context(), tr, hostA))
 	})
+}
+
+// closeFails is a body that counts its closings, and is unreadable after one.
+type closeFails struct {
+	io.Reader
+	closes int
+}
+
+func (b *closeFails) Close() error {
+	b.Reader = iotest.ErrReader(http.ErrBodyReadAfterClose)
+	b.closes++
+	return errReset
+}
+
+func TestBaseHasItsBodyBackBeforeTheSlotIsFree(t *testing.T) {
+	inner := &closeFails{Reader: strings.NewReader("all")}
+	tr := newTransport(t, polite.Config{Base: roundTripFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: inner}, nil
+	})})
+	resp := open(t, tr, newRequest(t.Context(), http.MethodGet, hostA, nil))
+	for _, want := range []string{"all", ""} {
+		if got, err := io.ReadAll(resp.Body); string(got) != want || err != nil || inner.closes != 1 {
+			t.Errorf("read %q and %v after %d closings, want %q after 1", got, err, inner.closes, want)
+		}
+	}
+	if err := resp.Body.Close(); !errors.Is(err, errReset) || inner.closes != 1 {
+		t.Errorf("Close gave %v after %d closings, want the base's error after 1", err, inner.closes)
+	}
+	wantIdle(t, tr)
 }

@@ -45,7 +45,7 @@ func (t *Transport) logger() *slog.Logger { return cmp.Or(t.config.Logger, slog.
 
 // emit logs e and hands it to OnEvent. No lock may be held.
 func (a *attempt) emit(e Event) {
-	e.Host, e.Attempt, e.Context = a.host.name, a.number, a
+	e.Host, e.Attempt, e.Context = a.host.name, int(a.number), a
 	if level, message := e.record(); message != "" && a.t.logger().Enabled(a, level) {
 		a.t.logger().LogAttrs(a, level, "polite: "+message, e.attrs()...)
 	}

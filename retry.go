@@ -171,14 +171,14 @@ func (a *attempt) replayable() bool {
 
 // backoff returns how long to sleep before the next attempt, if there is to be one.
 func (r *retry) backoff(a *attempt, resp *http.Response) (wait time.Duration, ok bool) {
-	c, v := &r.t.config, a.verdict
-	if a.number >= r.attempts || v.Wait > c.Pause.Max {
+	c, v, made := &r.t.config, a.verdict, int(a.number)
+	if made >= r.attempts || v.Wait > c.Pause.Max {
 		return 0, false
 	}
 	if c.Retry.Backoff == nil {
-		wait = jitter(retryablehttp.DefaultBackoff(c.Retry.WaitMin, c.Retry.WaitMax, a.number-1, nil), c.Retry)
+		wait = jitter(retryablehttp.DefaultBackoff(c.Retry.WaitMin, c.Retry.WaitMax, made-1, nil), c.Retry)
 	} else {
-		wait = c.bounded(c.Retry.Backoff(c.Retry.WaitMin, c.Retry.WaitMax, a.number-1, resp), c.Retry.WaitMax)
+		wait = c.bounded(c.Retry.Backoff(c.Retry.WaitMin, c.Retry.WaitMax, made-1, resp), c.Retry.WaitMax)
 	}
 	if max(wait, v.Wait) >= timeLeft(a) {
 		return 0, false
