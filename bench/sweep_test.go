@@ -136,12 +136,12 @@ func (s *slowest) note(slowdown float64, description string) {
 
 // mostly reports whether a case holds at once, or else on both of two more runs.
 // The client's jitter and the order of its goroutines are not seeded.
-func (s *sweepSummary) mostly(holds func() bool) bool {
+func (s *sweepSummary) mostly(seed uint64, holds func() bool) bool {
 	if holds() {
 		return true
 	}
 	s.RunAgain++
-	fmt.Println("a case failed, and is being run again")
+	fmt.Printf("seed %d failed, and is being run again\n", seed)
 	for range 2 {
 		if !holds() {
 			s.Failed++
@@ -168,7 +168,7 @@ func TestSweep(t *testing.T) {
 	for i := range sum.Cases {
 		c := drawCase(uint64(*sweepFrom + i))
 		var line string
-		held := sum.mostly(func() bool {
+		held := sum.mostly(c.seed, func() bool {
 			on, off := run(c, polite.Adaptive{}), run(c, polite.Adaptive{Off: true})
 			slowdown, halved := on.seconds/off.seconds, on.rejected <= off.rejected/2
 			line = fmt.Sprintf("%v: %.2fx the time (%.0f s, %.0f s without learning), %.0f rejected (%.0f), %.2f%% lost (%.2f%%)",
@@ -213,7 +213,7 @@ func TestNoiseSweep(t *testing.T) {
 			return took
 		}
 		var line string
-		if !sum.mostly(func() bool {
+		if !sum.mostly(seed, func() bool {
 			on, off := seconds(polite.Adaptive{}), seconds(polite.Adaptive{Off: true})
 			line = fmt.Sprintf("seed %d: %.1f%% answered %d, %.2f s a call, %d workers, %s: %.2fx the time (%.0f s, %.0f s without learning)",
 				seed, 100*share, refusal.status, median, workers, rate, on/off, on, off)
