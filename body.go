@@ -52,7 +52,7 @@ func (b *body) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	defer b.a.release()
-	if err != io.EOF { //nolint:errorlint // Read returns EOF itself
+	if err != io.EOF {
 		return n, b.a.timeouts.explain(err)
 	}
 	b.closeDrained()
