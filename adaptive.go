@@ -63,11 +63,7 @@ func (d *adaptive) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	if t.config.OnEvent != nil {
 		a.emitWait()
-		e := Event{Kind: EventAttempt, Duration: now - a.ticket.LeftAt, Throttled: a.verdict.Throttled}
-		if resp != nil {
-			e.Status = resp.StatusCode
-		}
-		a.emit(e)
+		a.emit(Event{Kind: EventAttempt, Duration: now - a.ticket.LeftAt, Status: statusOf(resp), Throttled: a.verdict.Throttled})
 	}
 	switch {
 	case is.down && !was.down:

@@ -19,7 +19,8 @@ type rateLimit struct {
 }
 
 func (l *rateLimit) RoundTrip(req *http.Request) (*http.Response, error) {
-	a, t, ticket := attemptOf(req), l.t, &attemptOf(req).ticket
+	a := attemptOf(req)
+	t, ticket := l.t, &a.ticket
 	ticket.Price.Costs = a.costs()
 	ticket.Tokens = quota.CostOf(a.note.Input, a.note.Output)
 	ticket.Path, ticket.Done = req.URL.Path, a.Done()
@@ -149,7 +150,7 @@ func (a *attempt) settle(resp *http.Response) {
 		var settled atomic.Bool
 		cost, shared := a.ticket.Price.Costs[i], i < len(a.shared.Budgets)
 		b.Settle(resp, func(used int) {
-			delta := max(used, 0) - cost
+			delta := used - cost
 			if settled.Swap(true) || used < 0 || delta == 0 || delta < 0 && !b.Refund {
 				return
 			}

@@ -1,7 +1,6 @@
 package arena
 
 import (
-	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -36,17 +35,6 @@ func call(tb testing.TB, rt http.RoundTripper, req *http.Request) {
 		return
 	}
 	resp.Body.Close()
-}
-
-// fetch reports whether req got a 200, and its whole body.
-func fetch(client *http.Client, req *http.Request) bool {
-	resp, err := client.Do(req)
-	if err != nil {
-		return false
-	}
-	defer resp.Body.Close()
-	_, err = io.Copy(io.Discard, resp.Body)
-	return err == nil && resp.StatusCode == http.StatusOK
 }
 
 // share calls do n times in all, from the given number of goroutines.

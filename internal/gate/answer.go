@@ -22,9 +22,7 @@ func (s *Scheduler) Hear(now time.Duration, t *Ticket, r *dialect.Reading, serve
 		t.lane.probeAt = now + probeEvery
 		// Going through the queue is worth it only when a long wait is news.
 		if h.Queued > 0 && s.Held(now, t).Until > max(now, was.Until)+time.Second {
-			for u := range h.waiting {
-				s.screen(now, u)
-			}
+			s.screenAll(now, h)
 		}
 	}
 	s.file(now, h)
@@ -73,9 +71,7 @@ func (s *Scheduler) landUnheard(now time.Duration, t *Ticket) {
 	}
 	t.land()
 	if t.Host.Queued > 0 && s.Held(now, t).Until-now > s.MaxHold {
-		for u := range t.Host.waiting {
-			s.screen(now, u)
-		}
+		s.screenAll(now, t.Host)
 	}
 }
 

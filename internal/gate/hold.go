@@ -37,9 +37,7 @@ func (s *Scheduler) Pause(now time.Duration, h *Host, until time.Duration) (adde
 		}
 	}
 	s.eachBusy(h, func(h *Host) {
-		for t := range h.waiting {
-			s.screen(now, t)
-		}
+		s.screenAll(now, h)
 		s.file(now, h)
 	})
 	return added

@@ -29,6 +29,12 @@ func (s *Scheduler) screen(now time.Duration, t *Ticket) {
 	}
 }
 
+func (s *Scheduler) screenAll(now time.Duration, h *Host) {
+	for t := range h.waiting {
+		s.screen(now, t)
+	}
+}
+
 func (s *Scheduler) exceeded(t *Ticket) *Refusal {
 	if t.Weight == 1 && len(t.Price.Costs) == 0 || !s.Priced(t) {
 		return nil

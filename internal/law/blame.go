@@ -73,14 +73,14 @@ func (b *blame) rateCut() { b.since = b.n }
 // the higher level, every refusal would rank at the top, and pass for a cap's.
 func (b *blame) lifted() { b.from, b.lean, b.steady, b.capped = b.n+history, 0, 0, false }
 
-// rare reports whether hardly any success has left at level, or above.
-func (b *blame) rare(level int) bool {
+// reached returns the share of the successes that left at level, or above.
+func (b *blame) reached(level int) float64 {
 	above, equal := b.shares(level, history)
-	return above+equal < rareLevel
+	return above + equal
 }
 
 // concurrency reports whether a refusal at level is better put down to a cap.
 func (b *blame) concurrency(level int, probe bool) bool {
-	above, equal := b.shares(level, history)
-	return b.capped || above+equal < rareLevel || probe && above+equal < rareProbe
+	share := b.reached(level)
+	return b.capped || share < rareLevel || probe && share < rareProbe
 }

@@ -39,7 +39,7 @@ type ceiling struct {
 func (c *ceiling) probedBy(s Stamp) bool { return c.raises > 0 && s.level > c.held }
 
 // slipping reports that cut after cut has not stopped the refusals, as they would at a cap.
-func (c *ceiling) slipping() bool { return c.raises == 0 && c.slips >= maxSlips }
+func (c *ceiling) slipping() bool { return c.slips >= maxSlips }
 
 // cut lowers the limit under the level that o met. A timeout does not say how
 // far off that was, and so halves it.
@@ -59,12 +59,8 @@ func (c *ceiling) cut(now time.Duration, o Outcome, least int, latest uint64, qu
 	if o.Wait > 0 {
 		debt = max(debt, provingRounds*o.level)
 	}
-	slips := 1
-	if c.raises == 0 {
-		slips += c.slips
-	}
 	*c = ceiling{
-		slips: slips,
+		slips: c.slips + 1,
 		limit: max(lower(limit, c.limit), c.held, least), held: c.held,
 		after: latest, debt: debt, quiet: quiet, accepted: o.InFlight, floor: least,
 	}
@@ -104,7 +100,7 @@ func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int)
 }
 
 func (c *ceiling) raise(latest uint64) {
-	c.held, c.after, c.successes = c.limit, latest, 0
+	c.held, c.after, c.successes, c.slips = c.limit, latest, 0, 0
 	if c.raises == 0 {
 		c.limit++
 	} else {

@@ -18,7 +18,7 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	}
 
 	s := l.sample(o, latest, l.noise[source].share())
-	if o.Wait == 0 && l.ceiling.slips > 0 && l.ceiling.raises == 0 {
+	if o.Wait == 0 && l.ceiling.slips > 0 {
 		s = l.slipped.then(s)
 	}
 	if s.echoes(l.trial.last) {

@@ -134,7 +134,7 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 // the rest. Its refusals are then too few to count as evidence, and yet they lose its job.
 func (l *learner) crowdedOut(o Outcome, source int) bool {
 	return o.First.seq != 0 && o.Wait == 0 && o.Kind != TimedOut && o.level > l.min &&
-		l.noise[source].share() == 0 && l.blame.rare(o.level)
+		l.noise[source].share() == 0 && l.blame.reached(o.level) < rareLevel
 }
 
 // convinced adds a refusal to the evidence, and reports whether that calls for a decision.
