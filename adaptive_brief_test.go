@@ -56,8 +56,10 @@ func TestCapJustUnderTheCallersLosesNoJob(t *testing.T) {
 							return reply{status: status, delay: ms}.RoundTrip(req)
 						}
 					})
-					_, lost := work(t, newTransport(t, polite.Config{Base: base}), limit+1, 300*limit)
-					wantInRange(t, "lost", lost, 0, 0)
+					for _, workers := range []int{0, limit + 1} {
+						_, lost := work(t, newTransport(t, polite.Config{Base: base, Workers: workers}), limit+1, 200*limit)
+						wantInRange(t, fmt.Sprint("lost with Workers ", workers), lost, 0, 0)
+					}
 				})
 			}
 		}

@@ -43,7 +43,7 @@ func (a *attempt) stake(key string, custom bool) {
 	a.claim, a.body.a = claims.Get().(*claim), a
 	ticket := &a.ticket
 	ticket.Priority, ticket.Weight, ticket.Holder = o.priority, max(o.weight, 1), &a.body
-	ticket.Retry, ticket.First, ticket.Arrival = a.number > 1, a.first, a.arrival
+	ticket.Attempts, ticket.First, ticket.Arrival = int(a.number)-1, a.first, a.arrival
 
 	a.t.mu.Lock()
 	a.host = a.t.hostLocked(key, custom)

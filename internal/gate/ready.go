@@ -81,7 +81,7 @@ func (s *Scheduler) hostWait(now time.Duration, t *Ticket) (w Wait) {
 	if o := h.Law.Outage(now); o.Down && o.ProbeAt > now {
 		return Wait{Until: o.ProbeAt, Cause: Outage}
 	}
-	paceAt := h.Law.PaceAt(now)
+	paceAt := h.Law.PaceAt(now, t.Attempts)
 	h.wait(now, t, s.Slack, h.even() || s.Shared.even() || h.Law.PerSecond(now) > 0, &w)
 	if w.Until > now && w.Cause == Pause {
 		return w

@@ -138,7 +138,7 @@ func (c *Scope) pay(now time.Duration, t *Ticket) {
 	c.InFlight += t.Weight
 	c.ramp.Sent(now, 1)
 	c.Tally.Send(now, 1)
-	if t.Retry {
+	if t.Attempts > 0 {
 		c.Tally.Retried++
 	}
 	if c.rate != nil {
@@ -153,7 +153,7 @@ func (c *Scope) pay(now time.Duration, t *Ticket) {
 func (c *Scope) refund(now time.Duration, t *Ticket, priced bool) {
 	c.ramp.Sent(t.Stamp.At, -1)
 	c.Tally.Send(now, -1)
-	if t.Retry {
+	if t.Attempts > 0 {
 		c.Tally.Retried--
 	}
 	if c.rate != nil {

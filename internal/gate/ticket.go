@@ -15,8 +15,8 @@ type Ticket struct {
 	Path     string // predicts which of the host's quotas it draws on
 	Priority int
 	Weight   int
-	Retry    bool
-	First    law.Stamp // of its request's first attempt, if it is a Retry
+	Attempts int       // that its request has had
+	First    law.Stamp // of the first of those
 	Arrival  int64     // its place in the order of arrival; 0: last. A retry may take over an earlier ticket's
 	Price    Price
 	Tokens   quota.Cost

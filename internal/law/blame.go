@@ -30,11 +30,14 @@ type blame struct {
 	lean   float64 // how far above the middle refusals have ranked
 	steady float64 // the same, over many more
 	capped bool
+
+	highest int // the level of any success
 }
 
 func (b *blame) succeeded(level int) {
 	b.levels[b.n%history] = uint16(min(level, math.MaxUint16))
 	b.n++
+	b.highest = max(b.highest, level)
 }
 
 // shares returns the shares of the last n successes that left above level, and at it.

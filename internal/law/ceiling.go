@@ -84,7 +84,7 @@ func (c *ceiling) shut(crowd int) {
 	}
 }
 
-// succeeded counts a success. Reaching most, if that is not 0, ends the limit.
+// succeeded counts a success. The limit ends once most, if that is not 0, has held.
 func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int) {
 	if c.limit == 0 || s.seq <= c.after {
 		return
@@ -94,9 +94,10 @@ func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int)
 	if c.successes >= c.limit && now >= c.quiet && (c.debt == 0 || now >= c.quiet+slowProbe) {
 		c.raise(latest)
 	}
-	if c.limit >= lower(most, unbounded) {
+	if most = lower(most, unbounded); c.held >= most {
 		*c = ceiling{}
 	}
+	c.limit = min(c.limit, most)
 }
 
 func (c *ceiling) raise(latest uint64) {

@@ -75,17 +75,17 @@ func TestAnEpisodeThatRefusedEverythingOnlyHalves(t *testing.T) {
 	}
 }
 
-func TestRaisesQuickenWhileTheyHoldAndEndAtTheConfiguredCap(t *testing.T) {
+func TestRaisesQuickenWhileTheyHoldAndEndWhenTheConfiguredCapHas(t *testing.T) {
 	c := cappedAt(10)
 	var limits, prices []int
-	for range 7 {
+	for range 8 {
 		prices = append(prices, c.untilRaised(start, 64))
 		limits = append(limits, c.limit)
 	}
-	if want := []int{11, 12, 14, 18, 26, 42, 0}; !slices.Equal(limits, want) {
+	if want := []int{11, 12, 14, 18, 26, 42, 64, 0}; !slices.Equal(limits, want) {
 		t.Errorf("the limit went %v, want %v", limits, want)
 	}
-	if want := []int{10, 11, 12, 14, 18, 26, 42}; !slices.Equal(prices, want) {
+	if want := []int{10, 11, 12, 14, 18, 26, 42, 64}; !slices.Equal(prices, want) {
 		t.Errorf("the raises took %v successes, want %v", prices, want)
 	}
 }

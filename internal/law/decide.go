@@ -6,9 +6,10 @@ import "time"
 func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64, given Given) {
 	defer l.restart(now+o.Wait, latest)
 	if !l.active[told] && !l.active[bare] {
-		l.trial = trial{}
+		l.trial, l.ledger = trial{}, ledger{}
 	}
 	l.active[source] = true
+	l.ledger.episodes++
 	resume, age := now+o.Wait, now+o.Wait-l.born
 	if o.seq <= l.run.after { // it left in the first crowd, at an arbitrary place in it, and shows no rate
 		o.level = max(o.level, o.InFlight+1)
@@ -21,13 +22,10 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	if o.Wait == 0 && l.ceiling.slips > 0 {
 		s = l.slipped.then(s)
 	}
-	if s.echoes(l.trial.last) {
-		s = l.trial.last.then(s)
-		s.echoed = true
-	}
-	match := s.match(l.trial.last)
-	if match == sameWindow && !l.window.failed {
-		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, l.trial.last)
+	last := l.trial.last // none, once there is a window
+	s = s.after(last)
+	if s.sameWindow(last) && !l.window.failed {
+		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, last, now-o.At)
 	}
 	if l.window.length > 0 {
 		s = l.window.refused(now, o, s, int(latest-l.run.after)-l.run.refused)
@@ -36,7 +34,7 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 	switch {
 	case l.window.length > 0:
 		l.pace = pace{base: l.window.perSecond, from: resume, horizon: l.window.length}
-	case l.metACap(o, s):
+	case l.metACap(o, s, source):
 		l.ceiling.cut(now, o, l.min, latest, resume+patience(o.Wait, age))
 		l.slipped = s
 	case l.trial.useless(s):
@@ -45,20 +43,23 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 		l.blame.lifted()
 	default:
 		// A run that was refused again and again left nothing unused.
-		exact := match != differs || l.run.refused >= fairRefusals && s.accepted > 0
+		exact := s.sameRate(last) || s.sameWindow(last) || l.run.refused >= fairRefusals && s.accepted > 0
 		l.pace.cut(resume, s, exact, l.trial.aim(), age, given.PerSecond)
+		if l.ledger.open(resume, s); o.Wait > 0 {
+			l.pace.hasten(l.ledger.affords(resume, age, l.pace.base))
+		}
 		l.ceiling = ceiling{}
 		l.blame.rateCut()
 	}
 }
 
 // metACap reports whether to blame the concurrency. It is not blamed again if cutting it has not worked.
-func (l *learner) metACap(o Outcome, s sample) bool {
-	tried := l.ceiling.slipping()
-	if o.Wait > 0 { // after a pause the level climbs until it is refused, whatever the limit
-		tried = l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
+func (l *learner) metACap(o Outcome, s sample, source int) bool {
+	cleared := l.ceiling.slipping()
+	if o.Wait > 0 { // after a pause, or as a rate regrows, the level climbs until it is refused, whatever the limit
+		cleared = l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level) || l.pace.base > 0 && o.level <= l.blame.highest
 	}
-	return o.level > l.min && !tried && l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp))
+	return o.level > l.min && !cleared && (l.crowdedOut(o, source) || l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)))
 }
 
 // sample measures the run that o ends, from send time to send time: with the
@@ -74,7 +75,9 @@ func (l *learner) sample(o Outcome, latest uint64, noise float64) sample {
 	}
 	if paced := l.pace.perSecond(o.At); paced > 0 {
 		s.offered = min(s.offered, paced)
-		s.lasted = s.length >= l.pace.horizon/2
+	}
+	if s.began = s.offered; l.pace.base > 0 {
+		s.began = min(s.began, l.pace.base)
 	}
 	return s
 }

@@ -16,5 +16,6 @@ func near(got, want, share float64) bool { return math.Abs(got-want) <= share*wa
 
 // ran returns a run at an even pace that ended in one refusal.
 func ran(accepted float64, length, wait time.Duration) sample {
-	return sample{sent: accepted + 1, accepted: accepted, length: length, wait: wait, offered: (accepted + 1) / length.Seconds()}
+	pace := (accepted + 1) / length.Seconds()
+	return sample{sent: accepted + 1, accepted: accepted, length: length, wait: wait, began: pace, offered: pace}
 }

@@ -9,6 +9,7 @@
 //	ceiling  the concurrency: cut to what was accepted, probe upwards
 //	pace     the rate: bisect on a refusal, regrow with time
 //	window   or, if waits only end a window, its count: spend it, then step carefully
+//	ledger   has pacing saved enough to leave the limit untried for long?
 //	trial    did slowing down help? If not, it was noise
 //	latency  is there a queue at the server? (opt-in)
 //	outage   is the host down?
@@ -103,6 +104,9 @@ func (h *Host) Workers() int {
 	if h.learner != nil {
 		limit = lower(limit, h.learner.ceiling.limit)
 	}
+	if limit == h.Given.Workers { // it is only being watched, to see that it holds
+		limit = 0
+	}
 	if h.latency != nil {
 		limit = lower(limit, h.latency.limit)
 	}
@@ -122,8 +126,8 @@ func (h *Host) PerSecond(now time.Duration) float64 {
 	return h.learner.pace.perSecond(now)
 }
 
-// PaceAt returns when the learned rate lets the next request leave.
-func (h *Host) PaceAt(now time.Duration) time.Duration {
+// PaceAt returns when the learned rate lets a request leave, after so many attempts of its own.
+func (h *Host) PaceAt(now time.Duration, attempts int) time.Duration {
 	if h.learner == nil {
 		return 0
 	}
@@ -131,7 +135,7 @@ func (h *Host) PaceAt(now time.Duration) time.Duration {
 		h.learner = nil
 		return 0
 	}
-	return max(h.learner.pace.next, h.learner.window.next)
+	return h.learner.readyAt(now, h.seq, attempts)
 }
 
 // Outage reports since when the host has been down, if it is, and when the next

@@ -68,7 +68,7 @@ func TestAnIdleHostForgetsItsLimitsWithinMinutes(t *testing.T) {
 			t.Errorf("%s: rested after four minutes", name)
 		}
 		l.now += 6 * time.Minute
-		if !l.Rested(l.now) || l.PaceAt(l.now) > l.now || l.limited() {
+		if !l.Rested(l.now) || l.PaceAt(l.now, 0) > l.now || l.limited() {
 			t.Errorf("%s: still known after six minutes", name)
 		}
 	}
@@ -84,15 +84,15 @@ func TestForgetDropsALearnedLimitAtOnce(t *testing.T) {
 
 func TestARequestThatNeverLeftCostsNoTimeAndBreaksNoRun(t *testing.T) {
 	l := taught(bucketOf(50, 50, Throttled, sec))
-	now := max(l.now, l.PaceAt(l.now))
+	now := max(l.now, l.PaceAt(l.now, 0))
 	for range shortestRun {
 		s := l.Sent(now, 1)
-		paced := l.PaceAt(now)
-		if l.Unsent(now, s); paced <= now || l.PaceAt(now) > now {
-			t.Fatalf("the next was due in %v, and after Unsent in %v", paced-now, l.PaceAt(now)-now)
+		paced := l.PaceAt(now, 0)
+		if l.Unsent(now, s); paced <= now || l.PaceAt(now, 0) > now {
+			t.Fatalf("the next was due in %v, and after Unsent in %v", paced-now, l.PaceAt(now, 0)-now)
 		}
 		l.Observe(now, Outcome{Stamp: l.Sent(now, 1), Kind: Failed})
-		now = l.PaceAt(now)
+		now = l.PaceAt(now, 0)
 	}
 	if !l.Outage(now).Down {
 		t.Error("the failures were not taken as a run")

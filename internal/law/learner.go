@@ -17,6 +17,9 @@ const (
 	// nextBackoff times a request's age is longer than it will back off for.
 	nextBackoff = 4
 
+	// longestLull is the most that is kept clear for a retry.
+	longestLull = 10 * time.Second
+
 	// worthLearning is the least share of the time that waits must take
 	// for a limit to be sought. Seeking one costs about as much.
 	worthLearning = 0.02
@@ -45,6 +48,7 @@ type learner struct {
 	ceiling ceiling
 	pace    pace
 	window  window
+	ledger  ledger
 	trial   trial
 }
 
@@ -72,6 +76,16 @@ func (l *learner) limiting(now time.Duration) bool {
 	return l.ceiling.limit > 0 || l.window.length > 0 || l.pace.perSecond(now) > 0 || l.run.start > now
 }
 
+// readyAt returns when a request may leave. One that has failed again and again waits a gap for each
+// failure: while a rate is being found it is often too high, and must not cost one request all its attempts.
+func (l *learner) readyAt(now time.Duration, latest uint64, attempts int) time.Duration {
+	at := max(l.pace.next, l.window.next)
+	if rate := l.pace.perSecond(now); attempts > 1 && rate > 0 && l.window.length == 0 {
+		at = max(at, l.recent[latest%fairSample]+min(gapAt(rate/float64(attempts)), longestLull))
+	}
+	return at
+}
+
 func (l *learner) sent(s Stamp) {
 	l.recent[s.seq%fairSample] = s.At
 	l.pace.sent(s.At)
@@ -85,6 +99,7 @@ func (l *learner) succeeded(now time.Duration, s Stamp, latest uint64, given Giv
 		return // it left in the crowd that met the first refusal, so its level means nothing
 	}
 	l.balance++
+	l.ledger.accepted++
 	l.pace.succeeded(now, s.At)
 	l.blame.succeeded(s.level)
 	l.ceiling.succeeded(now, s, latest, given.Workers)
@@ -129,12 +144,13 @@ func (l *learner) refused(now time.Duration, o Outcome, latest uint64, given Giv
 	}
 }
 
-// crowdedOut reports a retry that is refused at a level that no success reaches.
+// crowdedOut reports a retry that is refused at a level that hardly a success reaches,
+// or, once a limit is being followed, that none passes.
 // Under a cap just below the callers' number, the one that backs off leaves room for all
 // the rest. Its refusals are then too few to count as evidence, and yet they lose its job.
 func (l *learner) crowdedOut(o Outcome, source int) bool {
-	return o.First.seq != 0 && o.Wait == 0 && o.Kind != TimedOut && o.level > l.min &&
-		l.noise[source].share() == 0 && l.blame.reached(o.level) < rareLevel
+	return o.First.seq != 0 && o.Wait == 0 && o.Kind != TimedOut && o.level > l.min && l.noise[source].share() == 0 &&
+		(l.blame.reached(o.level) < rareLevel || l.active[source] && l.blame.reached(o.level+1) == 0)
 }
 
 // convinced adds a refusal to the evidence, and reports whether that calls for a decision.

@@ -75,6 +75,34 @@ func TestAFixedWindowIsSpentInFullForAboutOneRefusal(t *testing.T) {
 	}
 }
 
+func TestASlidingWindowIsSpentInFull(t *testing.T) {
+	for _, length := range []time.Duration{3 * sec, 10 * sec} {
+		l, s := newLoop(Options{}, Given{Workers: 32}, 100*ms), slidingWindowOf(300, length)
+		if goodput, refused := l.run(s, 30*length); goodput < 0.9*300/length.Seconds() || refused > 0.02 {
+			t.Errorf("%.0f of 300 in each %v, with %.1f%% refused", goodput*length.Seconds(), length, 100*refused)
+		}
+	}
+}
+
+func TestARateUnderOneInEachWaitIsFound(t *testing.T) {
+	l, s := newLoop(Options{}, Given{Workers: 8}, 10*ms), bucketOf(0.15, 2, Throttled, sec)
+	l.run(s, 3*time.Minute)
+	if goodput, refused := l.run(s, 10*time.Minute); goodput < 0.13 || refused > 0.2 {
+		t.Errorf("%.2f a second of 0.15, with %.0f%% refused", goodput, 100*refused)
+	}
+}
+
+func TestARequestThatKeepsFailingWaitsAGapForEachFailure(t *testing.T) {
+	l := newLearner(start, 1)
+	l.pace = pace{base: 1, from: start, horizon: time.Hour}
+	l.sent(Stamp{seq: 1, At: start})
+	for attempts, want := range map[int]time.Duration{0: sec, 1: sec, 2: 2 * sec, 3: 3 * sec, 100: longestLull} {
+		if got := l.readyAt(start, 1, attempts) - start; got != want {
+			t.Errorf("after %d attempts it waits %v, want %v", attempts, got, want)
+		}
+	}
+}
+
 func TestNoiseDoesNotRatchetTheRateDown(t *testing.T) {
 	for _, kind := range []Kind{Throttled, Busy} {
 		for _, share := range []float64{0.02, 0.1, 0.3} {

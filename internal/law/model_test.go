@@ -47,6 +47,17 @@ func fixedWindowOf(count int, length time.Duration) server {
 	}
 }
 
+func slidingWindowOf(count int, length time.Duration) server {
+	var ends []time.Duration
+	return func(now time.Duration, _ int) (Kind, time.Duration) {
+		if ends = slices.DeleteFunc(ends, func(end time.Duration) bool { return end <= now }); len(ends) >= count {
+			return Throttled, time.Duration(math.Ceil((ends[0] - now).Seconds())) * sec
+		}
+		ends = append(ends, now+length)
+		return Success, 0
+	}
+}
+
 func noiseOf(share float64, refusal Kind) server {
 	r := rand.New(rand.NewPCG(1, 1))
 	return func(time.Duration, int) (Kind, time.Duration) {
@@ -101,7 +112,7 @@ func (l *loop) run(s server, length time.Duration) (goodput, refused float64) {
 }
 
 func (l *loop) readyAt() time.Duration {
-	at := max(l.now, l.held, l.PaceAt(l.now), l.Outage(l.now).ProbeAt)
+	at := max(l.now, l.held, l.PaceAt(l.now, 0), l.Outage(l.now).ProbeAt)
 	if len(l.flying) >= lower(l.Workers(), l.Given.Workers) {
 		return Never
 	}

@@ -21,6 +21,8 @@ const (
 	// thinEvidence times as long as refusals have been coming is the most that they are believed for.
 	thinEvidence = 4
 
+	// soar times the cube of the horizons overrun is the further regrowth, as a logarithm.
+	soar = 8
 	// gone is the regrowth, as a logarithm, at which the rate is forgotten.
 	gone = 7
 	// trimmed is what a stray throttle leaves of a given rate: enough of a gap
@@ -54,7 +56,7 @@ func (p *pace) perSecond(now time.Duration) float64 {
 	}
 	x := max(0, (now-p.from).Seconds()/p.horizon.Seconds())
 	over := max(0, x-1)
-	growth := p.depth*x + 2*over*over*over
+	growth := p.depth*x + soar*over*over*over
 	rate := p.base * math.Exp(growth)
 	if growth > gone || p.most > 0 && rate >= p.most {
 		return 0
@@ -64,7 +66,7 @@ func (p *pace) perSecond(now time.Duration) float64 {
 
 func (p *pace) sent(now time.Duration) {
 	if rate := p.perSecond(now); rate > 0 {
-		p.next = max(p.next, now) + time.Duration(float64(time.Second)/rate)
+		p.next = max(p.next, now) + gapAt(rate)
 	}
 }
 
@@ -80,13 +82,13 @@ func (p *pace) cut(resume time.Duration, s sample, exact bool, aim float64, age 
 	low = min(max(low, high/maxBracket), high)
 	base := max(slowest, aim*math.Sqrt(low*high))
 	var blind float64
-	if s.accepted == 0 && s.wait > 0 {
+	if s.blind() && s.wait > 0 {
 		base, blind = max(base, 1/(blindWaits*s.wait.Seconds())), toldRegrowth
-	} else if s.accepted == 0 {
+	} else if s.blind() {
 		blind = bareRegrowth
 	}
 
-	gap := time.Duration(float64(time.Second) / base)
+	gap := gapAt(base)
 	horizon := max(min(probeRequests*gap, thinEvidence*age), patience(s.wait, age), fairSample*gap)
 	*p = pace{
 		base: base, depth: max(0, math.Log(high/base)), most: given, blind: blind,
@@ -94,11 +96,16 @@ func (p *pace) cut(resume time.Duration, s sample, exact bool, aim float64, age 
 	}
 }
 
+// hasten shortens the horizon to the given time, but leaves it enough requests to judge by.
+func (p *pace) hasten(within time.Duration) {
+	p.horizon = min(p.horizon, max(within, fairSample*gapAt(p.base), time.Millisecond))
+}
+
 // succeeded raises a blind rate: the host may have been shut, and not slow.
 func (p *pace) succeeded(now, sent time.Duration) {
 	if rate := p.perSecond(now); p.blind > 0 && rate > 0 && sent >= p.from {
 		p.base *= p.blind
-		p.next = min(p.next, sent+time.Duration(float64(time.Second)/(p.blind*rate)))
+		p.next = min(p.next, sent+gapAt(p.blind*rate))
 		if p.base > unbounded {
 			*p = pace{}
 		}
@@ -109,3 +116,5 @@ func (p *pace) succeeded(now, sent time.Duration) {
 func (p *pace) trim(resume time.Duration, given float64) {
 	*p = pace{base: trimmed * given, most: given, trimmed: true, from: resume, horizon: longest, next: p.next}
 }
+
+func gapAt(perSecond float64) time.Duration { return time.Duration(float64(time.Second) / perSecond) }

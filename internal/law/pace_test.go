@@ -39,7 +39,7 @@ func TestOneCutLeavesAtLeastAQuarterOfAPace(t *testing.T) {
 
 func TestAPaceRegrowsToTheRefusedRateAndIsThenForgotten(t *testing.T) {
 	p := cutBy(sample{accepted: 100, length: 10 * sec, offered: 40}, time.Hour, 0)
-	for horizons, want := range map[float64]float64{-1: 20, 0: 20, 0.5: 28.3, 1: 40, 2: 591, 2.6: 0} {
+	for horizons, want := range map[float64]float64{-1: 20, 0: 20, 0.5: 28.3, 1: 40, 1.5: 153.8, 2: 0} {
 		if got := p.perSecond(start + time.Duration(horizons*float64(p.horizon))); !near(got, want, 0.01) {
 			t.Errorf("after %v horizons: %.1f a second, want %v", horizons, got, want)
 		}
@@ -57,6 +57,15 @@ func TestALimitIsTriedAgainAsRarelyAsARefusalIsDear(t *testing.T) {
 		s := sample{accepted: 100 * (sec + c.wait).Seconds(), length: sec, wait: c.wait, offered: 100}
 		if got := cutBy(s, c.age, 0).horizon.Round(ms); got != c.want {
 			t.Errorf("%s: after %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestAPaceIsHastenedToNoLessThanAFairSample(t *testing.T) {
+	for within, want := range map[time.Duration]time.Duration{Never: time.Minute, 5 * sec: 5 * sec, 0: 1600 * ms} {
+		p := pace{base: 10, horizon: time.Minute}
+		if p.hasten(within); p.horizon != want {
+			t.Errorf("within %v: %v, want %v", within, p.horizon, want)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 // windowOf returns a window of ten seconds, just after a refusal that took 60 ms.
 func windowOf(count int) *window {
 	s := ran(float64(count), 4*sec, 6*sec)
-	w := newWindow(s, ran(float64(count), sec, 9*sec))
+	w := newWindow(s, ran(float64(count), sec, 9*sec), 60*ms)
 	w.refused(start, Outcome{Stamp: Stamp{At: start - 60*ms}}, s, count)
 	return &w
 }
@@ -24,13 +24,37 @@ func (w *window) gaps(n int) (gaps []time.Duration) {
 	return gaps
 }
 
-func TestAWindowKeepsTheSlowerPaceUnlessThatLostTime(t *testing.T) {
-	faster, slower, late := ran(100, sec, 9*sec), ran(100, 4*sec, 6*sec), ran(100, 4*sec, 7*sec)
-	if w := newWindow(slower, faster); w.perSecond != slower.offered || w.length != 10*sec {
-		t.Errorf("%v a second over %v", w.perSecond, w.length)
+func TestAWindowIsSpentInJustOverWholeSecondsUnlessGoingSlowerLostTime(t *testing.T) {
+	for name, c := range map[string]struct {
+		length, wait time.Duration
+		seconds      float64
+	}{
+		"at about the slower pace": {4500 * ms, 6 * sec, 4},
+		"in one at the least":      {400 * ms, 10 * sec, 1},
+		"with one to spare":        {10200 * ms, 100 * ms, 9},
+		"unpaced":                  {4 * sec, 8 * sec, 0},
+	} {
+		w := newWindow(ran(100, c.length, c.wait), ran(100, 100*ms, 10*sec), 20*ms)
+		var took float64
+		if w.perSecond > 0 {
+			took = 100 / w.perSecond
+		}
+		if took < c.seconds*1.01 || took > c.seconds*1.05 || w.length != c.length+c.wait {
+			t.Errorf("%s: spent in %.2f s of %v, want just over %v", name, took, w.length, c.seconds)
+		}
 	}
-	if w := newWindow(late, faster); w.perSecond != 0 {
-		t.Errorf("it keeps %v a second, which lost a tenth", w.perSecond)
+}
+
+func TestAWindowThatSlidesGivesItsCountInPieces(t *testing.T) {
+	w := windowOf(100)
+	w.refused(start, Outcome{Wait: sec}, ran(10, 100*ms, sec), 12)
+	w.follow()
+	w.follow()
+	if gaps := w.gaps(91); slices.Max(gaps[:90]) != 0 || gaps[90] == 0 {
+		t.Errorf("want the first step after the 90 that are left, but the gaps are %v", gaps)
+	}
+	if w.refused(start, Outcome{Wait: 5 * sec}, ran(90, 4*sec, 5*sec), 90); w.count != 100 {
+		t.Errorf("the count is %d, want 100", w.count)
 	}
 }
 
@@ -53,7 +77,7 @@ func TestASmallCountIsNotSteppedOver(t *testing.T) {
 
 func TestAWindowHasGoneWhenFarMoreThanItsHighestCountIsAccepted(t *testing.T) {
 	w := windowOf(100)
-	w.refused(start, Outcome{}, ran(50, 4*sec, 6*sec), 50)
+	w.refused(start, Outcome{Wait: 6 * sec}, ran(50, 4*sec, 6*sec), 50)
 	w.gaps(100 + lastStep - 1)
 	if early, gone := w.left(start), w.left(start); early || !gone || w.gaps(1)[0] != 0 {
 		t.Errorf("gone is %t at the last step and %t after it; want it gone, with no more steps", early, gone)
@@ -63,13 +87,16 @@ func TestAWindowHasGoneWhenFarMoreThanItsHighestCountIsAccepted(t *testing.T) {
 func TestAWindowThatKeepsBeingRefusedFails(t *testing.T) {
 	for name, c := range map[string]struct {
 		count, refusals int
+		reviewed        float64
 		fails           bool
 	}{
-		"a few in each":          {100, 3, false},
-		"many in each":           {100, 20, true},
-		"many, but a tiny share": {5000, 20, false},
+		"a few in each":          {100, 3, 100, false},
+		"many in each":           {100, 20, 100, true},
+		"many, but it is new":    {100, 20, 0, false},
+		"many, but a tiny share": {5000, 20, 100, false},
 	} {
 		w := windowOf(c.count)
+		w.reviewed = c.reviewed
 		for range 2 * (c.refusals - 1) {
 			w.follow()
 		}
@@ -77,5 +104,15 @@ func TestAWindowThatKeepsBeingRefusedFails(t *testing.T) {
 		if w.failed != c.fails || w.length == 0 != c.fails || s.accepted > float64(c.count) != c.fails {
 			t.Errorf("%s: failed is %t, with a length of %v and a sample of %v", name, w.failed, w.length, s.accepted)
 		}
+	}
+}
+
+func TestANewWindowFailsIfItsCountComesInManyPieces(t *testing.T) {
+	w := windowOf(100)
+	for range 10 {
+		w.refused(start, Outcome{Wait: sec}, ran(10, 10*ms, sec), 10)
+	}
+	if !w.failed {
+		t.Error("it has not failed")
 	}
 }
