@@ -18,17 +18,17 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 		return
 	}
 
-	s := l.sample(o, latest, l.noise[source].share())
+	s := l.sample(now, o, latest, l.noise[source].share())
 	if o.Wait == 0 && l.ceiling.slips > 0 {
 		s = l.slipped.then(s)
 	}
 	last := l.trial.last // none, once there is a window
 	s = s.after(last)
 	if s.sameWindow(last) && !l.window.failed {
-		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, last, now-o.At)
+		l.ceiling, l.trial, l.window = ceiling{}, trial{}, newWindow(s, last)
 	}
 	if l.window.length > 0 {
-		s = l.window.refused(now, o, s, int(latest-l.run.after)-l.run.refused)
+		s = l.window.refused(s, int(latest-l.run.after)-l.run.refused)
 	}
 
 	switch {
@@ -64,8 +64,8 @@ func (l *learner) metACap(o Outcome, s sample, source int) bool {
 
 // sample measures the run that o ends, from send time to send time: with the
 // refusal's own round trip in it, a short run would read low.
-func (l *learner) sample(o Outcome, latest uint64, noise float64) sample {
-	s := sample{sent: float64(max(o.seq, l.run.after) - l.run.after), wait: o.Wait}
+func (l *learner) sample(now time.Duration, o Outcome, latest uint64, noise float64) sample {
+	s := sample{sent: float64(max(o.seq, l.run.after) - l.run.after), wait: o.Wait, trip: now - o.At}
 	s.accepted = min(s.sent, max(0, s.sent-float64(l.run.refused))/(1-noise))
 	s.length = max(o.At-l.run.start, time.Millisecond)
 	s.offered = s.sent / s.length.Seconds()

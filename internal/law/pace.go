@@ -18,6 +18,8 @@ const (
 	// The limit is tried again after so many requests, or so many times the wait
 	// that a refusal earns, so as rarely as a refusal is dear; but within longest.
 	probeRequests, probeWaits, longest = 300, 50, 2 * time.Minute
+	// Nor is it tried within so many round trips of a refusal, or the rate would soar before one came back.
+	probeTrips = 8
 	// thinEvidence times as long as refusals have been coming is the most that they are believed for.
 	thinEvidence = 4
 
@@ -89,7 +91,7 @@ func (p *pace) cut(resume time.Duration, s sample, exact bool, aim float64, age 
 	}
 
 	gap := gapAt(base)
-	horizon := max(min(probeRequests*gap, thinEvidence*age), patience(s.wait, age), fairSample*gap)
+	horizon := max(min(max(probeRequests*gap, probeTrips*min(s.trip, longest)), thinEvidence*age), patience(s.wait, age), fairSample*gap)
 	*p = pace{
 		base: base, depth: max(0, math.Log(high/base)), most: given, blind: blind,
 		from: resume, horizon: min(max(horizon, time.Millisecond), longest), next: p.next,

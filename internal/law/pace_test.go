@@ -61,6 +61,13 @@ func TestALimitIsTriedAgainAsRarelyAsARefusalIsDear(t *testing.T) {
 	}
 }
 
+func TestARateDoesNotSoarBeforeARefusalCouldComeBack(t *testing.T) {
+	s := sample{accepted: 2000, length: sec, trip: 100 * ms, offered: 2000}
+	if got := cutBy(s, time.Hour, 0).horizon; got != 800*ms {
+		t.Errorf("it soars after %v", got)
+	}
+}
+
 func TestAPaceIsHastenedToNoLessThanAFairSample(t *testing.T) {
 	for within, want := range map[time.Duration]time.Duration{Never: time.Minute, 5 * sec: 5 * sec, 0: 1600 * ms} {
 		p := pace{base: 10, horizon: time.Minute}

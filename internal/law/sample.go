@@ -13,6 +13,7 @@ type sample struct {
 	sent, accepted float64
 	length, wait   time.Duration // of the run, and imposed at its end
 	paused         time.Duration // of its length, in the waits between joined runs
+	trip           time.Duration // the round trip of the refusal that ended it
 	began, offered float64       // the pace at its start and at its end, a second
 	echoed         bool          // it is a run and its echo
 	thin           int           // its runs, if none of them got more than one request through

@@ -42,10 +42,10 @@ type window struct {
 	next        time.Duration // when the next request may leave
 }
 
-// newWindow returns the window that two runs have shown, given a refusal's round trip.
+// newWindow returns the window that two runs have shown.
 // It keeps about the pace of the slower, unless that lost time. A wait is rounded up to a
 // second, so the count is spent in just over a whole number of them, and with one to spare.
-func newWindow(slower, faster sample, trip time.Duration) window {
+func newWindow(slower, faster sample) window {
 	w := window{length: slower.length + slower.wait}
 	if slower.below(faster) {
 		return w
@@ -53,21 +53,21 @@ func newWindow(slower, faster sample, trip time.Duration) window {
 	w.perSecond = slower.began
 	if spare := math.Floor(w.length.Seconds()) - 1; spare >= 1 {
 		seconds := min(max(1, math.Floor(slower.accepted/slower.began)), spare)
-		w.perSecond = slower.accepted / (overrun*seconds + trip.Seconds()/2)
+		w.perSecond = slower.accepted / (overrun*seconds + slower.trip.Seconds()/2)
 	}
 	return w
 }
 
-// refused takes in the run that o ended, in which so many have not yet been refused.
+// refused takes in a run, in which so many have not yet been refused.
 // It returns s, or if the window has failed, all that it has seen since its last review.
-func (w *window) refused(now time.Duration, o Outcome, s sample, accepted int) sample {
+func (w *window) refused(s sample, accepted int) sample {
 	if total, failed := w.review(s); failed {
 		*w = window{failed: true}
 		return total
 	}
 	w.early += accepted
-	if o.Wait > time.Second || float64(w.early) >= alike*float64(w.count) { // or else it slides, and has more to give
-		w.count, w.most, w.early, w.next, w.step = w.early, max(w.most, w.early), 0, 0, edgeSteps*(now-o.At)
+	if s.wait > time.Second || float64(w.early) >= alike*float64(w.count) { // or else it slides, and has more to give
+		w.count, w.most, w.early, w.next, w.step = w.early, max(w.most, w.early), 0, 0, edgeSteps*s.trip
 	}
 	w.sent = w.early
 	return s
@@ -106,5 +106,5 @@ func (w *window) left(now time.Duration) (gone bool) {
 	if past := w.sent - w.count; past > 0 && past < lastStep && w.count >= largeWindow {
 		w.next = now + w.step/time.Duration(past)
 	}
-	return w.length > 0 && w.sent > w.most+min(w.most, lastStep)
+	return w.length > 0 && w.sent > w.most+min(w.most/2, lastStep)
 }

@@ -9,8 +9,9 @@ import (
 // windowOf returns a window of ten seconds, just after a refusal that took 60 ms.
 func windowOf(count int) *window {
 	s := ran(float64(count), 4*sec, 6*sec)
-	w := newWindow(s, ran(float64(count), sec, 9*sec), 60*ms)
-	w.refused(start, Outcome{Stamp: Stamp{At: start - 60*ms}}, s, count)
+	w := newWindow(s, ran(float64(count), sec, 9*sec))
+	s.trip = 60 * ms
+	w.refused(s, count)
 	return &w
 }
 
@@ -34,7 +35,7 @@ func TestAWindowIsSpentInJustOverWholeSecondsUnlessGoingSlowerLostTime(t *testin
 		"with one to spare":        {10200 * ms, 100 * ms, 9},
 		"unpaced":                  {4 * sec, 8 * sec, 0},
 	} {
-		w := newWindow(ran(100, c.length, c.wait), ran(100, 100*ms, 10*sec), 20*ms)
+		w := newWindow(ran(100, c.length, c.wait), ran(100, 100*ms, 10*sec))
 		var took float64
 		if w.perSecond > 0 {
 			took = 100 / w.perSecond
@@ -47,13 +48,13 @@ func TestAWindowIsSpentInJustOverWholeSecondsUnlessGoingSlowerLostTime(t *testin
 
 func TestAWindowThatSlidesGivesItsCountInPieces(t *testing.T) {
 	w := windowOf(100)
-	w.refused(start, Outcome{Wait: sec}, ran(10, 100*ms, sec), 12)
+	w.refused(ran(10, 100*ms, sec), 12)
 	w.follow()
 	w.follow()
 	if gaps := w.gaps(91); slices.Max(gaps[:90]) != 0 || gaps[90] == 0 {
 		t.Errorf("want the first step after the 90 that are left, but the gaps are %v", gaps)
 	}
-	if w.refused(start, Outcome{Wait: 5 * sec}, ran(90, 4*sec, 5*sec), 90); w.count != 100 {
+	if w.refused(ran(90, 4*sec, 5*sec), 90); w.count != 100 {
 		t.Errorf("the count is %d, want 100", w.count)
 	}
 }
@@ -77,7 +78,7 @@ func TestASmallCountIsNotSteppedOver(t *testing.T) {
 
 func TestAWindowHasGoneWhenFarMoreThanItsHighestCountIsAccepted(t *testing.T) {
 	w := windowOf(100)
-	w.refused(start, Outcome{Wait: 6 * sec}, ran(50, 4*sec, 6*sec), 50)
+	w.refused(ran(50, 4*sec, 6*sec), 50)
 	w.gaps(100 + lastStep - 1)
 	if early, gone := w.left(start), w.left(start); early || !gone || w.gaps(1)[0] != 0 {
 		t.Errorf("gone is %t at the last step and %t after it; want it gone, with no more steps", early, gone)
@@ -100,7 +101,7 @@ func TestAWindowThatKeepsBeingRefusedFails(t *testing.T) {
 		for range 2 * (c.refusals - 1) {
 			w.follow()
 		}
-		s := w.refused(start, Outcome{}, ran(float64(c.count), 4*sec, 6*sec), c.count)
+		s := w.refused(ran(float64(c.count), 4*sec, 6*sec), c.count)
 		if w.failed != c.fails || w.length == 0 != c.fails || s.accepted > float64(c.count) != c.fails {
 			t.Errorf("%s: failed is %t, with a length of %v and a sample of %v", name, w.failed, w.length, s.accepted)
 		}
@@ -110,7 +111,7 @@ func TestAWindowThatKeepsBeingRefusedFails(t *testing.T) {
 func TestANewWindowFailsIfItsCountComesInManyPieces(t *testing.T) {
 	w := windowOf(100)
 	for range 10 {
-		w.refused(start, Outcome{Wait: sec}, ran(10, 10*ms, sec), 10)
+		w.refused(ran(10, 10*ms, sec), 10)
 	}
 	if !w.failed {
 		t.Error("it has not failed")
