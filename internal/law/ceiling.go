@@ -8,6 +8,8 @@ const (
 	probePrice = 64
 	// maxDebt keeps a bad start from delaying recovery for long.
 	maxDebt = 2 * probePrice
+	// longestRound is the most successes that a level needs. Refusals are back sooner than they are.
+	longestRound = 64
 	// provingRounds without a refusal show that a cut has worked.
 	provingRounds = 4
 	// maxSlips cuts in a row are more than the network's jitter explains.
@@ -91,7 +93,7 @@ func (c *ceiling) succeeded(now time.Duration, s Stamp, latest uint64, most int)
 	}
 	c.successes++
 	c.debt = max(0, c.debt-1)
-	if c.successes >= c.limit && now >= c.quiet && (c.debt == 0 || now >= c.quiet+slowProbe) {
+	if c.successes >= min(c.limit, longestRound) && now >= c.quiet && (c.debt == 0 || now >= c.quiet+slowProbe) {
 		c.raise(latest)
 	}
 	if most = lower(most, unbounded); c.held >= most {
