@@ -90,6 +90,12 @@ func TestRaisesQuickenWhileTheyHoldAndEndWhenTheConfiguredCapHas(t *testing.T) {
 	}
 }
 
+func TestAHighLimitNeedsOnlyPartOfARound(t *testing.T) {
+	if got := cappedAt(1000).untilRaised(start, 0); got != longestRound {
+		t.Errorf("a raise took %d successes", got)
+	}
+}
+
 func TestARefusedProbeFallsBackToWhatHeldAndWaitsItsTurn(t *testing.T) {
 	c := cappedAt(10)
 	c.untilRaised(start, 0)

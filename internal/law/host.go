@@ -204,9 +204,10 @@ func (h *Host) Observe(now time.Duration, o Outcome) {
 func (h *Host) Forget() { h.learner = nil }
 
 // MayRetry reports whether a failure may be retried, and counts the retry if so.
-// While the host is down its probes already bound the load.
+// While the host is down, or is being slowed for its 503s, the load is already bounded.
 func (h *Host) MayRetry(now time.Duration) bool {
-	return h.outage.Down || h.retries.spend(now)
+	slowed := h.learner != nil && h.learner.active[bare] && h.learner.limiting(now)
+	return h.outage.Down || slowed || h.retries.spend(now)
 }
 
 // Rested reports whether the Host holds nothing that must be remembered.

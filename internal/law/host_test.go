@@ -131,3 +131,16 @@ func TestTheRetryBudgetDoesNotApplyWhileTheHostIsDown(t *testing.T) {
 		t.Errorf("spent, after a success, spent again and down, MayRetry is %v", got)
 	}
 }
+
+func TestTheRetryBudgetDoesNotApplyWhile503sAreSlowingTheHost(t *testing.T) {
+	for kind, want := range map[Kind]bool{Busy: true, Throttled: false} {
+		l := newLoop(Options{}, Given{Workers: 32}, 200*ms)
+		l.run(bucketOf(50, 10, kind, 0), time.Minute)
+		for range 1000 {
+			l.MayRetry(l.now)
+		}
+		if got := l.MayRetry(l.now); got != want || !l.limited() {
+			t.Errorf("kind %d: MayRetry is %t, and limited %t", kind, got, l.limited())
+		}
+	}
+}

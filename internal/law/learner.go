@@ -162,7 +162,9 @@ func (l *learner) convinced(now time.Duration, o Outcome, source int, latest uin
 		paired := l.run.latest != 0 && o.seq < l.run.latest+sparse
 		l.run.latest = o.seq
 		flood := l.balance < 0 && l.run.refused >= sent-l.run.refused+2
-		fair := sent >= fairSample || l.run.refused >= fairRefusals || flood
+		// In less than a round trip, the refusals that are still on their way would pass for successes.
+		heard := length >= now-o.At || o.Kind == TimedOut || l.pace.base == 0
+		fair := heard && (sent >= fairSample || l.run.refused >= fairRefusals || flood)
 		overshot := l.pace.blind > 0 && sent > l.run.refused
 		return o.Wait > 0 || overshot || fair && (paired || l.ceiling.limit == 0) || l.ceiling.probedBy(o.Stamp)
 

@@ -92,6 +92,18 @@ func TestARateUnderOneInEachWaitIsFound(t *testing.T) {
 	}
 }
 
+func TestAPacedRunIsNotJudgedInLessThanARoundTrip(t *testing.T) {
+	for length, want := range map[time.Duration]bool{20 * ms: false, 100 * ms: true} {
+		l := newLearner(start, 1)
+		l.pace, l.active[told] = pace{base: 1000, from: start, horizon: time.Hour}, true
+		l.restart(start, 0)
+		o := Outcome{Stamp: Stamp{seq: 20, At: start + length}, Kind: Throttled}
+		if got := l.convinced(o.At+100*ms, o, told, 120, Given{}); got != want {
+			t.Errorf("after %v, judged is %t", length, got)
+		}
+	}
+}
+
 func TestARequestThatKeepsFailingWaitsAGapForEachFailure(t *testing.T) {
 	l := newLearner(start, 1)
 	l.pace = pace{base: 1, from: start, horizon: time.Hour}
