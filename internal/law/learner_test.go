@@ -113,6 +113,9 @@ func TestARequestThatKeepsFailingWaitsAGapForEachFailure(t *testing.T) {
 			t.Errorf("after %d attempts it waits %v, want %v", attempts, got, want)
 		}
 	}
+	if l.pace.trim(start, 1); l.readyAt(start, 1, 3) != start+sec {
+		t.Error("it waits longer under a given rate, whose strays come at any pace")
+	}
 }
 
 func TestNoiseDoesNotRatchetTheRateDown(t *testing.T) {
