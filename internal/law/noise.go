@@ -17,9 +17,6 @@ const (
 	// retrialAfter so many answers, and no sooner than memory, noise is put on trial
 	// again, in case it hides a limit. A trial costs about a hundredth of that.
 	retrialAfter = 10_000
-	// A verdict of noise was wrong if the refusals outrun it within so many successes.
-	// A limit that drops during a trial gives such a verdict.
-	soonRefuted = 32
 
 	// The evidence needed, as a log likelihood ratio: three throttles close
 	// together, or what chance gives once in 100,000 (eight bare 503s).
@@ -98,8 +95,6 @@ func (n *noise) refused(doubtful bool) bool {
 	if n.score < needed {
 		return false
 	}
-	if n.score, n.pending = 0, (count{}); n.answers < soonRefuted {
-		*n = noise{}
-	}
+	n.score, n.pending = 0, count{}
 	return true
 }

@@ -65,7 +65,6 @@ func TestKnownNoiseRaisesNoAlarmButALimitAboveItDoes(t *testing.T) {
 
 func TestAnOverloadIsNotTakenIntoTheKnownShare(t *testing.T) {
 	n := knownNoise(0.1)
-	answer(n, start, soonRefuted, 0, false)
 	was := n.share()
 	answer(n, start, 2000, 0.7, false)
 	if n.share() == 0 || n.share() > 1.1*was {
@@ -79,22 +78,6 @@ func TestAShortTrialOverratesNoiseButLeavesRoomForALimit(t *testing.T) {
 	total.learn(start, count{refused: 40, answers: 40})
 	if short.share() <= 0.1 || total.share() >= 1 || answer(&total, start, 200, 1, false) == 0 {
 		t.Errorf("4 in 40 is a share of %v, and 40 in 40 one of %v", short.share(), total.share())
-	}
-}
-
-func TestAVerdictOfNoiseIsTakenBackIfRefusalsOutrunItAtOnce(t *testing.T) {
-	for answers, stands := range map[int]bool{0: false, soonRefuted: true} {
-		var n noise
-		n.learn(start, count{refused: 10, answers: 100})
-		for range answers {
-			n.succeeded(start)
-		}
-		for !n.refused(false) {
-			continue
-		}
-		if n.share() > 0 != stands {
-			t.Errorf("outrun after %d successes, the share is %v", answers, n.share())
-		}
 	}
 }
 
