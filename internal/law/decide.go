@@ -78,6 +78,7 @@ func (l *learner) sample(now time.Duration, o Outcome, latest uint64, noise floa
 	}
 	if s.began = s.offered; l.pace.base > 0 {
 		s.began = min(s.began, l.pace.base)
+		s.soared = l.run.refused == 1 && o.At > l.pace.from+l.pace.horizon
 	}
 	return s
 }

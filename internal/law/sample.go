@@ -15,6 +15,7 @@ type sample struct {
 	paused         time.Duration // of its length, in the waits between joined runs
 	trip           time.Duration // the round trip of the refusal that ended it
 	began, offered float64       // the pace at its start and at its end, a second
+	soared         bool          // nothing was refused until the rate had passed its horizon
 	echoed         bool          // it is a run and its echo
 	thin           int           // its runs, if none of them got more than one request through
 }

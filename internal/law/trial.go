@@ -39,7 +39,7 @@ func (t *trial) useless(s sample) bool {
 	switch {
 	case s.accepted == 0:
 		return false
-	case t.runs == 0 || t.mark.below(s):
+	case t.runs == 0 || t.mark.below(s) || s.soared: // noise would not have waited for that
 		t.mark, t.strikes, t.level = s, 0, 0
 	case s.below(t.mark):
 		t.mark, t.level = s, 0

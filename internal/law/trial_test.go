@@ -36,6 +36,15 @@ func TestCuttingIsUselessWhenGoodputKeepsFallingWithIt(t *testing.T) {
 	}
 }
 
+func TestARunThatWasRefusedOnlyOnceItSoaredWipesOutStrikes(t *testing.T) {
+	var tr trial
+	verdict(&tr, 1, 100, 90, 80)
+	s := ran(700, 10*sec, 0)
+	if s.soared = true; tr.useless(s) || tr.strikes != 0 {
+		t.Errorf("there are %d strikes", tr.strikes)
+	}
+}
+
 func TestEachStrikeCutsDeeper(t *testing.T) {
 	var tr trial
 	last := 1.0
