@@ -55,6 +55,24 @@ func TestTargets(t *testing.T) {
 	}
 }
 
+// The targets are for a median, which would hide the odd run that settles on the wrong
+// kind of limit. Such a run has over twice the target's rejections.
+func TestAHiddenRateIsNotTakenForACap(t *testing.T) {
+	const seeds, mostRejectedPct = 24, 3
+	runCheaply(t)
+	i := slices.IndexFunc(scenarios(), func(s *scenario) bool { return s.name == "hidden-rate" })
+	c := slices.IndexFunc(contenders, func(c contender) bool { return c.name == "polite" })
+	var stuck []float64
+	for seed := range uint64(seeds) {
+		if _, m := play(t, i, contenders[c], seed); m["rejected_pct"] > mostRejectedPct {
+			stuck = append(stuck, m["rejected_pct"])
+		}
+	}
+	if len(stuck) > 1 {
+		t.Errorf("%d runs of %d had too many rejected: %.1f%%", len(stuck), seeds, stuck)
+	}
+}
+
 func misses(r result, bounds map[string]float64) error {
 	var errs []error
 	if len(bounds) == 0 {

@@ -74,7 +74,13 @@ func (b *blame) rateCut() { b.since = b.n }
 
 // lifted starts afresh once the limits are dropped. Until the history has caught up with
 // the higher level, every refusal would rank at the top, and pass for a cap's.
-func (b *blame) lifted() { b.from, b.lean, b.steady, b.capped = b.n+history, 0, 0, false }
+func (b *blame) lifted() {
+	b.from = b.n + history
+	b.acquit()
+}
+
+// acquit forgets how refusals have ranked.
+func (b *blame) acquit() { b.lean, b.steady, b.capped = 0, 0, false }
 
 // reached returns the share of the successes that left at level, or above.
 func (b *blame) reached(level int) float64 {

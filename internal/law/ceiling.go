@@ -14,6 +14,8 @@ const (
 	provingRounds = 4
 	// maxSlips cuts in a row are more than the network's jitter explains.
 	maxSlips = 3
+	// steepFall of a level is further under it than that jitter reaches.
+	steepFall = 0.7
 	// slowProbe forgives the debt where calls are too slow to pay it.
 	slowProbe = time.Minute
 	// finestStep: once a raise by one has held, the next is by at least one part in so many.
@@ -35,6 +37,9 @@ type ceiling struct {
 	accepted  int           // of those in flight at the cut, the ones not yet refused
 	floor     int           // under which follow does not take it
 	quiet     time.Duration // no raise before this
+
+	peak int  // the level of the last refused probe, until there is a fall from it
+	fell bool // there was a fall from the peak before
 }
 
 // probedBy reports whether s left at a level that has yet to hold.
@@ -42,6 +47,15 @@ func (c *ceiling) probedBy(s Stamp) bool { return c.raises > 0 && s.level > c.he
 
 // slipping reports that cut after cut has not stopped the refusals, as they would at a cap.
 func (c *ceiling) slipping() bool { return c.slips >= maxSlips }
+
+// falls reports a refusal far under the last refused probe.
+func (c *ceiling) falls(s Stamp) bool {
+	return !c.probedBy(s) && float64(s.level) <= steepFall*float64(c.peak)
+}
+
+// seesaws reports the second fall in a row. A cap does not move so, but a bucket does:
+// it fills under a low limit, and lets the raises through until it is empty.
+func (c *ceiling) seesaws(s Stamp) bool { return c.fell && c.falls(s) }
 
 // cut lowers the limit under the level that o met. A timeout does not say how
 // far off that was, and so halves it.
@@ -54,7 +68,13 @@ func (c *ceiling) cut(now time.Duration, o Outcome, least int, latest uint64, qu
 	if c.limit == 0 && o.Wait == 0 {
 		debt = 0 // one refusal more will show whether there is a cap at all
 	}
-	if !c.probedBy(o.Stamp) {
+	peak, fell := c.peak, c.fell
+	if c.probedBy(o.Stamp) {
+		peak, fell = o.level, fell && peak == 0
+	} else {
+		if c.falls(o.Stamp) {
+			peak, fell = 0, true
+		}
 		// It may not be a cap at all, so it is tried again soon however dear that is.
 		c.held, quiet = 0, now
 	}
@@ -64,7 +84,7 @@ func (c *ceiling) cut(now time.Duration, o Outcome, least int, latest uint64, qu
 	*c = ceiling{
 		slips: c.slips + 1,
 		limit: max(lower(limit, c.limit), c.held, least), held: c.held,
-		after: latest, debt: debt, quiet: quiet, accepted: o.InFlight, floor: least,
+		after: latest, debt: debt, quiet: quiet, accepted: o.InFlight, floor: least, peak: peak, fell: fell,
 	}
 }
 

@@ -118,6 +118,30 @@ func TestARefusalAtALevelThatHeldIsCutAndSoonTriedAgain(t *testing.T) {
 	}
 }
 
+func TestOnlyTwoSteepFallsInARowAreASeesaw(t *testing.T) {
+	for name, c := range map[string]struct {
+		falls []int // the level refused after each probe is; 0: none
+		want  bool
+	}{
+		"two":              {[]int{5, 5}, true},
+		"one":              {[]int{5}, false},
+		"two that are far": {[]int{5, 0, 5}, false},
+		"two slight ones":  {[]int{9, 9}, false},
+	} {
+		limit, got := cappedAt(10), false
+		for _, level := range c.falls {
+			limit.held, limit.limit, limit.raises = 10, 11, 1
+			if limit.refuse(Throttled, 11, start); level > 0 {
+				got = limit.seesaws(Stamp{level: level})
+				limit.refuse(Throttled, level, start)
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s: seesaws is %t", name, got)
+		}
+	}
+}
+
 func TestABadStartDoesNotDelayTheFirstRaiseForLong(t *testing.T) {
 	for after, want := range map[time.Duration]int{0: 2 * probePrice, time.Minute: 4} {
 		c := cappedAt(4)

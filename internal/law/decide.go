@@ -48,6 +48,9 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 		if l.ledger.open(resume, s); o.Wait > 0 {
 			l.pace.hasten(l.ledger.affords(resume, age, l.pace.base))
 		}
+		if l.ceiling.seesaws(o.Stamp) {
+			l.blame.acquit()
+		}
 		l.ceiling = ceiling{}
 		l.blame.rateCut()
 	}
@@ -55,9 +58,11 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 
 // metACap reports whether to blame the concurrency. It is not blamed again if cutting it has not worked.
 func (l *learner) metACap(o Outcome, s sample, source int) bool {
-	cleared := l.ceiling.slipping()
-	if o.Wait > 0 { // after a pause, or as a rate regrows, the level climbs until it is refused, whatever the limit
-		cleared = l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level) || l.pace.base > 0 && o.level <= l.blame.highest
+	// After a pause, or as a rate soars, the level climbs until it is refused, whatever the limit.
+	passed := l.pace.base > 0 && o.level <= l.blame.highest
+	cleared := l.ceiling.slipping() || l.ceiling.seesaws(o.Stamp) || passed && l.ceiling.limit == 0 && l.pace.soaring(o.At)
+	if o.Wait > 0 {
+		cleared = passed || l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
 	}
 	return o.level > l.min && !cleared && (l.crowdedOut(o, source) || l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)))
 }
@@ -78,7 +83,7 @@ func (l *learner) sample(now time.Duration, o Outcome, latest uint64, noise floa
 	}
 	if s.began = s.offered; l.pace.base > 0 {
 		s.began = min(s.began, l.pace.base)
-		s.soared = l.run.refused == 1 && o.At > l.pace.from+l.pace.horizon
+		s.soared = l.run.refused == 1 && l.pace.soaring(o.At)
 	}
 	return s
 }

@@ -66,6 +66,8 @@ func (p *pace) perSecond(now time.Duration) float64 {
 	return rate
 }
 
+func (p *pace) soaring(now time.Duration) bool { return now > p.from+p.horizon }
+
 func (p *pace) sent(now time.Duration) {
 	if rate := p.perSecond(now); rate > 0 {
 		p.next = max(p.next, now) + gapAt(rate)
