@@ -60,11 +60,14 @@ func (l *learner) decide(now time.Duration, o Outcome, source int, latest uint64
 func (l *learner) metACap(o Outcome, s sample, source int) bool {
 	// After a pause, or as a rate soars, the level climbs until it is refused, whatever the limit.
 	passed := l.pace.base > 0 && o.level <= l.blame.highest
-	cleared := l.ceiling.slipping() || l.ceiling.seesaws(o.Stamp) || passed && l.ceiling.limit == 0 && l.pace.soaring(o.At)
+	cleared := l.ceiling.slipping() || passed && l.ceiling.limit == 0 && l.pace.soaring(o.At)
 	if o.Wait > 0 {
 		cleared = passed || l.ceiling.limit > 0 && s.sent < float64(provingRounds*o.level)
 	}
-	return o.level > l.min && !cleared && (l.crowdedOut(o, source) || l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)))
+	if cleared || o.level <= l.min || l.ceiling.seesaws(o.Stamp) {
+		return false
+	}
+	return (l.crowdedOut(o, source) || l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)))
 }
 
 // sample measures the run that o ends, from send time to send time: with the

@@ -19,6 +19,8 @@ const (
 	// A window is reviewed after so many of its lengths. Its refusals are too many
 	// if they are more than both a few for each and a small share.
 	reviewAfter, fewRefusals, smallShare = 2, 3, 0.01
+	// shortfall of the goodput that showed a window is more than its rounding loses.
+	shortfall = 0.75
 	// provenAfter so many lengths, the ledger can afford a rate that is kept for two.
 	provenAfter = 2 / stake
 )
@@ -30,6 +32,7 @@ const (
 type window struct {
 	length    time.Duration // 0: none has been found
 	perSecond float64       // 0: unpaced
+	goodput   float64       // of the run that showed it
 	failed    bool          // and none is looked for again
 
 	reviewed float64 // lengths
@@ -46,7 +49,7 @@ type window struct {
 // It keeps about the pace of the slower, unless that lost time. A wait is rounded up to a
 // second, so the count is spent in just over a whole number of them, and with one to spare.
 func newWindow(slower, faster sample) window {
-	w := window{length: slower.length + slower.wait}
+	w := window{length: slower.length + slower.wait, goodput: slower.low()}
 	if slower.below(faster) {
 		return w
 	}
@@ -74,7 +77,7 @@ func (w *window) refused(s sample, accepted int) sample {
 }
 
 // review reports whether a rate would do better. Finding one costs time, so a
-// new window is given up only if its count comes in many pieces.
+// new window is given up only if its count comes in many pieces, or less gets through.
 func (w *window) review(s sample) (total sample, failed bool) {
 	w.total = w.total.then(s)
 	w.episodes++
@@ -85,7 +88,7 @@ func (w *window) review(s sample) (total sample, failed bool) {
 	}
 	w.reviewed, w.total, w.episodes = w.reviewed+lengths, sample{}, 0
 	tooMany := total.sent-total.accepted > max(fewRefusals*lengths, smallShare*total.sent)
-	return total, tooMany && (w.reviewed > provenAfter || episodes > fewRefusals*lengths)
+	return total, tooMany && (w.reviewed > provenAfter || episodes > fewRefusals*lengths || total.low() < shortfall*w.goodput)
 }
 
 // follow takes in one more refusal from the run before.

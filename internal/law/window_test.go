@@ -117,3 +117,13 @@ func TestANewWindowFailsIfItsCountComesInManyPieces(t *testing.T) {
 		t.Error("it has not failed")
 	}
 }
+
+func TestANewWindowFailsIfMuchLessGetsThrough(t *testing.T) {
+	w := windowOf(100)
+	for range 10 {
+		w.follow()
+	}
+	if w.refused(ran(20, sec, 9*sec), 20); !w.failed {
+		t.Error("it has not failed")
+	}
+}
