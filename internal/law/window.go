@@ -32,7 +32,7 @@ const (
 type window struct {
 	length    time.Duration // 0: none has been found
 	perSecond float64       // 0: unpaced
-	goodput   float64       // of the run that showed it
+	goodput   float64       // the lower of the two runs that showed it
 	failed    bool          // and none is looked for again
 
 	reviewed float64 // lengths
@@ -49,7 +49,7 @@ type window struct {
 // It keeps about the pace of the slower, unless that lost time. A wait is rounded up to a
 // second, so the count is spent in just over a whole number of them, and with one to spare.
 func newWindow(slower, faster sample) window {
-	w := window{length: slower.length + slower.wait, goodput: slower.low()}
+	w := window{length: slower.length + slower.wait, goodput: min(slower.low(), faster.low())}
 	if slower.below(faster) {
 		return w
 	}
