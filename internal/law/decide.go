@@ -67,7 +67,7 @@ func (l *learner) metACap(o Outcome, s sample, source int) bool {
 	if cleared || o.level <= l.min || l.ceiling.seesaws(o.Stamp) {
 		return false
 	}
-	return (l.crowdedOut(o, source) || l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp)))
+	return l.crowdedOut(o, source) || l.blame.concurrency(o.level, l.ceiling.probedBy(o.Stamp))
 }
 
 // sample measures the run that o ends, from send time to send time: with the
