@@ -80,8 +80,10 @@ func (l *learner) limiting(now time.Duration) bool {
 // failure: while a rate is being found it is often too high, and must not cost one request all its attempts.
 func (l *learner) readyAt(now time.Duration, latest uint64, attempts int) time.Duration {
 	at := max(l.pace.next, l.window.next)
-	seeking := l.pace.most == 0 && l.window.length == 0
-	if rate := l.pace.perSecond(now); attempts > 1 && rate > 0 && seeking {
+	if seeking := l.pace.most == 0 && l.window.length == 0; !seeking || attempts <= 1 {
+		return at
+	}
+	if rate := l.pace.perSecond(now); rate > 0 {
 		at = max(at, l.recent[latest%fairSample]+min(gapAt(rate/float64(attempts)), longestLull))
 	}
 	return at
